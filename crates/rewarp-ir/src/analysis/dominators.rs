@@ -1,4 +1,4 @@
-//! The dominator tree, by Cooper, Harvey and Kennedy's iteration.
+//! The dominator tree, by Lengauer and Tarjan's method, whose time is nearly linear on any graph.
 
 use cranelift_entity::SecondaryMap;
 
@@ -25,13 +25,8 @@ impl Dominators {
         for (rank, &block) in cfg.order.iter().enumerate() {
             tree.nodes[block] = Node { parent: None, rank: rank as u32, first: 0, size: 1 };
         }
-        let mut changed = true;
-        while std::mem::take(&mut changed) {
-            for &block in &cfg.order[1..] {
-                let placed = |from: &Block| *from == cfg.order[0] || tree.nodes[*from].parent.is_some();
-                let parent = cfg.predecessors[block].iter().copied().filter(placed).reduce(|a, b| tree.common(a, b));
-                changed |= std::mem::replace(&mut tree.nodes[block].parent, parent) != parent;
-            }
+        for (block, parent) in immediate_dominators(cfg) {
+            tree.nodes[block].parent = Some(parent);
         }
         for &block in cfg.order.iter().rev() {
             if let Some(parent) = tree.nodes[block].parent {
@@ -75,4 +70,83 @@ impl Dominators {
         order.sort_by_key(|&block| self.nodes[block].first);
         order
     }
+}
+
+/// Numbers the blocks depth first. Gives them by number, the number of the block that found each, and their numbers.
+fn search(cfg: &Cfg) -> (Vec<Block>, Vec<usize>, SecondaryMap<Block, usize>) {
+    let mut successors: SecondaryMap<Block, smallvec::SmallVec<[Block; 2]>> = SecondaryMap::new();
+    for &block in &cfg.order {
+        cfg.predecessors[block].iter().for_each(|&from| successors[from].push(block));
+    }
+    let (mut blocks, mut finders, mut numbers) = (Vec::new(), Vec::new(), SecondaryMap::with_default(NONE));
+    let mut pending = vec![(cfg.order[0], 0)];
+    while let Some((block, finder)) = pending.pop() {
+        if numbers[block] == NONE {
+            numbers[block] = blocks.len();
+            pending.extend(successors[block].iter().map(|&next| (next, blocks.len())));
+            blocks.push(block);
+            finders.push(finder);
+        }
+    }
+    (blocks, finders, numbers)
+}
+
+const NONE: usize = usize::MAX;
+
+/// The part of the search's tree that has been worked through, with its paths shortened. Blocks go by number.
+struct Forest {
+    ancestors: Vec<usize>,
+    semidominators: Vec<usize>,
+    /// The block with the earliest semidominator on the way up to the ancestor.
+    best: Vec<usize>,
+    path: Vec<usize>,
+}
+
+impl Forest {
+    /// The block with the earliest semidominator on the way up from `start`, leaving out the root.
+    fn best_above(&mut self, start: usize) -> usize {
+        let mut at = start;
+        while self.ancestors[at] != NONE && self.ancestors[self.ancestors[at]] != NONE {
+            self.path.push(at);
+            at = self.ancestors[at];
+        }
+        while let Some(at) = self.path.pop() {
+            let above = self.ancestors[at];
+            if self.semidominators[self.best[above]] < self.semidominators[self.best[at]] {
+                self.best[at] = self.best[above];
+            }
+            self.ancestors[at] = self.ancestors[above];
+        }
+        self.best[start]
+    }
+}
+
+/// Each block but the entry, with its immediate dominator.
+fn immediate_dominators(cfg: &Cfg) -> impl Iterator<Item = (Block, Block)> {
+    let (blocks, finders, numbers) = search(cfg);
+    let (count, own) = (blocks.len(), Vec::from_iter(0..blocks.len()));
+    let mut forest = Forest { ancestors: vec![NONE; count], semidominators: own.clone(), best: own, path: Vec::new() };
+    // Linked lists of the blocks that each block semidominates.
+    let (mut first, mut next, mut parents) = (vec![NONE; count], vec![NONE; count], vec![0; count]);
+    for at in (1..count).rev() {
+        for &from in &cfg.predecessors[blocks[at]] {
+            let best = forest.best_above(numbers[from]);
+            forest.semidominators[at] = forest.semidominators[at].min(forest.semidominators[best]);
+        }
+        next[at] = std::mem::replace(&mut first[forest.semidominators[at]], at);
+        forest.ancestors[at] = finders[at];
+        let mut waiting = std::mem::replace(&mut first[finders[at]], NONE);
+        while waiting != NONE {
+            let best = forest.best_above(waiting);
+            let is_deferred = forest.semidominators[best] < forest.semidominators[waiting];
+            parents[waiting] = if is_deferred { best } else { finders[at] };
+            waiting = next[waiting];
+        }
+    }
+    (1..count).map(move |at| {
+        if parents[at] != forest.semidominators[at] {
+            parents[at] = parents[parents[at]];
+        }
+        (blocks[at], blocks[parents[at]])
+    })
 }
