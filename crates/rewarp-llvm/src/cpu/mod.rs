@@ -27,6 +27,9 @@ const NAMED: &[(&str, &str, &str, Vectors)] = &[
 /// The vectoriser has already folded and merged, so little is left to do before code generation.
 const PASSES: &str = "function(early-cse,sink)";
 
+/// Past this many basic blocks the quick code generator takes over, as the full one needs quadratic time.
+const MOST_OPTIMISED_BLOCKS: usize = 12_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
     Llvm,
@@ -88,11 +91,13 @@ impl Processor {
             text += &format!("define i32 @\"{name}\"({}) #0 {described}{{\n", params.join(", "));
             let mut writer = Writer::new(func);
             writer.wide_masks = self.vectors != Vectors::Avx512;
+            writer.cuts_blocks = true;
             text += &writer.body(&mut vectors::Cpu(self.vectors, debugging.as_ref()), &prologue.unwrap_or_default())?;
             text.extend(debugging.map(Debugging::finish));
         }
         text += "attributes #0 = { nounwind \"probe-stack\"=\"inline-asm\" \"prefer-vector-width\"=\"512\" \"min-legal-vector-width\"=\"512\" }\n";
-        self.generate(&text, effort, output)
+        let is_huge = functions.iter().any(|(_, func)| func.reverse_postorder().len() > MOST_OPTIMISED_BLOCKS);
+        self.generate(&text, if is_huge { Effort::Quick } else { effort }, output)
             .map_err(|error| Diagnostic::new(FailureKind::Internal, format!("LLVM refused the kernel's code: {error}")))
     }
 

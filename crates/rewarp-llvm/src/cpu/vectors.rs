@@ -62,7 +62,12 @@ fn pointer(writer: &mut Writer, address: Value) -> String {
 }
 
 fn pointers(writer: &mut Writer, base: Value, offsets: Value, scale: u8) -> String {
-    let (lanes, base, offsets) = (writer.func.ty(offsets).lanes, pointer(writer, base), writer.typed(offsets));
+    let is_constant = writer.func.is_floating(base);
+    let (lanes, mut base, offsets) = (writer.func.ty(offsets).lanes, pointer(writer, base), writer.typed(offsets));
+    if is_constant {
+        // LLVM can loop for ever, moving a constant between the base and the offsets.
+        base = writer.temporary(format_args!("call ptr asm \"\", \"=r,0\"(ptr {base}) memory(none)"));
+    }
     let pointers = writer.temporary(format_args!("getelementptr i{}, ptr {base}, {offsets}", 8 * u32::from(scale)));
     format!("{} align 1 {pointers}", vector_of("ptr", lanes))
 }

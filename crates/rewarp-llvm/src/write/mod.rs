@@ -8,9 +8,10 @@ mod memory;
 use std::fmt::{Display, Write};
 
 use rewarp_ir::{
-    Block, Definition, Diagnostic, Function, InstData, Location, Odds, Op, Scalar, Scope, Space, Terminator, Type,
-    Value,
+    Block, Definition, Diagnostic, Function, Inst, InstData, Location, Odds, Op, Scalar, Scope, Space, Terminator,
+    Type, Value,
 };
+use rustc_hash::FxHashMap;
 
 pub(crate) trait Dialect {
     /// Writes an instruction in the target's own way, or gives `false` to leave it to the common writer, which knows
@@ -34,11 +35,16 @@ pub(crate) trait Dialect {
     }
 }
 
-/// Each instruction stays within its basic block, whose label is the block's name.
+const PIECE_STORES: usize = 32;
+const PIECE_INSTRUCTIONS: usize = 2048;
+
+/// A block's label is its name, and that of its last piece, if it is cut, ends in `.last`.
 pub(crate) struct Writer<'f> {
     pub(crate) func: &'f Function,
     /// Masks are kept as vectors of `i32`, for processors without mask registers.
     pub(crate) wide_masks: bool,
+    /// Long blocks are cut into pieces, since selecting instructions takes time cubic in a block's stores.
+    pub(crate) cuts_blocks: bool,
     text: String,
     temporaries: u32,
     attachment: String,
@@ -79,7 +85,14 @@ pub(crate) fn literal(ty: Type, bits: u64) -> String {
 
 impl<'f> Writer<'f> {
     pub(crate) fn new(func: &'f Function) -> Writer<'f> {
-        Writer { func, wide_masks: false, text: String::new(), temporaries: 0, attachment: String::new() }
+        Writer {
+            func,
+            wide_masks: false,
+            cuts_blocks: false,
+            text: String::new(),
+            temporaries: 0,
+            attachment: String::new(),
+        }
     }
 
     pub(crate) fn line(&mut self, line: impl Display) {
@@ -156,14 +169,24 @@ impl<'f> Writer<'f> {
     pub(crate) fn body(mut self, dialect: &mut dyn Dialect, prologue: &str) -> Result<String, Diagnostic> {
         let func = self.func;
         let cfg = rewarp_ir::analysis::Cfg::new(func);
+        let cuts: FxHashMap<Block, Vec<Inst>> = cfg.order.iter().filter_map(|&it| Some((it, self.cuts(it)?))).collect();
         for &block in &cfg.order {
             self.text += &format!("{block}:\n");
             if block == func.entry {
                 self.text += prologue;
             } else {
-                self.phis(block, &cfg.predecessors[block]);
+                self.phis(block, &cfg.predecessors[block], |from| cuts.contains_key(&from));
             }
-            for inst in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {
+            let mut cuts = cuts.get(&block).map_or(&[][..], Vec::as_slice);
+            for &inst in &func.blocks[block].insts {
+                if let Some(rest) = cuts.strip_prefix(&[inst]) {
+                    let piece = if rest.is_empty() { "last".to_owned() } else { rest.len().to_string() };
+                    // LLVM would join pieces that a plain jump separates.
+                    self.text +=
+                        &format!("  callbr void asm \"\", \"\"() to label %{block}.{piece} []\n{block}.{piece}:\n");
+                    cuts = rest;
+                }
+                let inst = &func.insts[inst];
                 self.attachment = dialect.attachment(inst.location);
                 if !dialect.inst(&mut self, inst)? {
                     match inst.op {
@@ -179,7 +202,23 @@ impl<'f> Writer<'f> {
         Ok(self.text + "}\n")
     }
 
-    fn phis(&mut self, block: Block, predecessors: &[Block]) {
+    /// The instructions that start the further pieces of a block, if it has any.
+    fn cuts(&self, block: Block) -> Option<Vec<Inst>> {
+        let (mut stores, mut length) = (0, 0);
+        let starts_piece = |inst: &Inst| {
+            stores += usize::from(self.func.insts[*inst].results.is_empty());
+            length += 1;
+            let is_full = self.cuts_blocks && (stores > PIECE_STORES || length > PIECE_INSTRUCTIONS);
+            if is_full {
+                (stores, length) = (0, 0);
+            }
+            is_full
+        };
+        let cuts: Vec<Inst> = self.func.blocks[block].insts.iter().copied().filter(starts_piece).collect();
+        (!cuts.is_empty()).then_some(cuts)
+    }
+
+    fn phis(&mut self, block: Block, predecessors: &[Block], is_cut: impl Fn(Block) -> bool) {
         let func = self.func;
         for (index, &param) in func.blocks[block].params.iter().enumerate() {
             let ty = self.stored_type(param);
@@ -191,7 +230,8 @@ impl<'f> Writer<'f> {
                 // Only vectors, whose idle lanes hold anything, are worth the risk of LLVM's `undef`.
                 let arg =
                     if func.is_undefined(arg) && ty.is_vector() { "undef".to_owned() } else { self.spelled(arg, ty) };
-                incoming.push(format!("[{arg}, %{from}{}]", if is_second { ".second" } else { "" }));
+                let last = if is_cut(from) { ".last" } else { "" };
+                incoming.push(format!("[{arg}, %{from}{}]", if is_second { ".second" } else { last }));
             }
             self.line(format_args!("%{param} = phi {} {}", type_name(ty), incoming.join(", ")));
         }
