@@ -23,7 +23,7 @@ mod standalone;
 pub use cpu::Stage;
 pub use program::{Image, Program};
 pub use rewarp_abi::{Effort, LaunchBounds, Variant};
-pub use rewarp_ir::Diagnostic;
+pub use rewarp_ir::{Diagnostic, limits};
 pub use rewarp_llvm::gpu::{AmdGpu, NvidiaGpu};
 pub use rewarp_llvm::read::{DebugLevel, ReadOptions};
 pub use rewarp_spirv::{Options as SpirvOptions, Specialisation};

@@ -14,6 +14,10 @@ impl Image<'_> {
     pub fn is_llvm(&self) -> bool {
         read::is_llvm(self.bytes)
     }
+
+    pub fn is_bitcode(&self) -> bool {
+        read::is_bitcode(self.bytes)
+    }
 }
 
 impl Program {

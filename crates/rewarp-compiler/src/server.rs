@@ -32,10 +32,8 @@ pub fn serve<Guard: 'static>(watch: fn(&str) -> Guard) -> io::Result<()> {
                 request => request?,
             };
             let _guard = if let Request::Compile { kernel, .. } = &request { Some(watch(kernel)) } else { None };
-            let answer = catch_unwind(AssertUnwindSafe(|| answer(&mut programs, request))).unwrap_or_else(|_| {
-                Err(Diagnostic::new(FailureKind::Internal, "the compiler failed")
-                    .help("this is a bug in rewarp; please report it"))
-            });
+            let answer = catch_unwind(AssertUnwindSafe(|| answer(&mut programs, request)))
+                .unwrap_or_else(|_| Err(Diagnostic::new(FailureKind::Internal, "the compiler failed")));
             let response =
                 answer.unwrap_or_else(|error| Response::Failed { kind: error.kind, message: error.to_string() });
             match send(&mut &socket, &response) {

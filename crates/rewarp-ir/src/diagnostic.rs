@@ -33,7 +33,11 @@ enum Footer {
 
 impl Diagnostic {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Diagnostic {
-        Diagnostic { kind, message: message.into(), excerpt: None, footers: Vec::new() }
+        let diagnostic = Diagnostic { kind, message: message.into(), excerpt: None, footers: Vec::new() };
+        match kind {
+            FailureKind::Internal => diagnostic.help("this is a bug in rewarp; please report it, with the input"),
+            _ => diagnostic,
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Diagnostic {

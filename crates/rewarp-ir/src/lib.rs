@@ -11,6 +11,7 @@ mod evaluate;
 pub mod expand;
 mod fold;
 mod function;
+pub mod limits;
 pub mod math;
 mod module;
 mod op;

@@ -6,10 +6,12 @@
 
 mod container;
 mod instructions;
-mod limits;
+
 mod link;
 mod lower;
 mod syntax;
+
+use rewarp_ir::limits;
 
 pub use container::extract;
 pub use instructions::reference;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use rewarp_compiler::{AmdGpu, Effort, Image, NvidiaGpu, Program, SpirvOptions, Stage, Standalone, Variant};
 
+use crate::crash;
 use crate::input::Inputs;
 use crate::opencl_options::OpenClOptions;
 use crate::progress::Progress;
@@ -97,7 +98,7 @@ impl Compile {
             Target::Ptx | Target::Llvm => nvidia()?.number,
             _ => Architecture::Sm86 as u32,
         };
-        let (mut program, kernels) = self.load(&images, architecture)?;
+        let (mut program, kernels) = crash::while_reading(&images, || self.load(&images, architecture))?;
         program.set_bounds(self.bounds.launch_bounds());
         let bytes = match self.target {
             Target::Cpu => self.for_cpu(&program, &kernels)?,

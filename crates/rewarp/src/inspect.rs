@@ -8,8 +8,8 @@ use rewarp_abi::{KernelInterface, Parameter, ParameterKind, VariableInterface, d
 use rewarp_compiler::Program;
 
 use crate::input::Inputs;
-use crate::preflight;
 use crate::settings::Architecture;
+use crate::{crash, preflight};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -23,7 +23,8 @@ pub struct Inspect {
 impl Inspect {
     pub fn execute(self) -> Result<()> {
         let inputs = Inputs::read(std::slice::from_ref(&self.input))?;
-        let program = Program::load(&inputs.images(), self.arch as u32)?;
+        let images = inputs.images();
+        let program = crash::while_reading(&images, || Program::load(&images, self.arch as u32))?;
         let interface = program.interface();
         let mut refused = 0;
         for kernel in &interface.kernels {

@@ -11,7 +11,7 @@ mod cache;
 mod check;
 mod compile;
 mod compile_server;
-
+mod crash;
 mod doctor;
 mod environment;
 mod input;

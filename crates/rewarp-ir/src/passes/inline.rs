@@ -17,6 +17,8 @@ const SMALL: usize = 100;
 const GROWTH: usize = 30_000;
 /// Nothing is inlined into a caller that has reached this size.
 const LARGEST: usize = 1_000_000;
+/// The most instructions to copy for each root. A long chain of calls would otherwise take quadratic time.
+const COPIED: usize = 2_000_000;
 /// Each round can expose the slots whose addresses the one before kept in memory.
 const PROMOTION_ROUNDS: usize = 4;
 
@@ -25,6 +27,7 @@ const PROMOTION_ROUNDS: usize = 4;
 pub fn inline_calls(module: &mut Module, roots: &[FunctionId]) {
     let reached = module.reach(roots.iter().map(|&id| Symbol::Function(id))).functions;
     let mut done: FxHashMap<FunctionId, (Arc<Function>, usize)> = FxHashMap::default();
+    let mut copies_left = COPIED * roots.len();
     for id in callees_first(module, &reached) {
         let Body::Read(body) = &module.functions[id].body else { continue };
         let mut func = Function::clone(body);
@@ -37,6 +40,7 @@ pub fn inline_calls(module: &mut Module, roots: &[FunctionId]) {
             if growth + added > GROWTH || size + callee_size > LARGEST {
                 return None;
             }
+            copies_left = copies_left.checked_sub(*callee_size)?;
             (growth, size) = (growth + added, size + callee_size);
             inlined.insert(callee);
             let results: Vec<Type> = data.results.iter().map(|&result| builder.ty(result)).collect();

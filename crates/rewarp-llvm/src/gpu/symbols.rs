@@ -2,7 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 use rewarp_abi::{FailureKind, ParameterKind, Service};
-use rewarp_ir::{AddressIn, Body, Diagnostic, FunctionId, Module, Reach, Space, Storage, Symbol, Type, VariableId};
+use rewarp_ir::{
+    AddressIn, Body, Diagnostic, FunctionId, Module, Reach, Space, Storage, Symbol, Type, VariableId, limits,
+};
 use rustc_hash::FxHashSet;
 
 use super::Result;
@@ -144,6 +146,10 @@ pub fn contents(
     address: impl Fn(Symbol, bool) -> (&'static str, String),
 ) -> Result<String> {
     let data = &module.variables[id];
+    if !(data.initial.is_empty() && data.addresses.is_empty()) {
+        // LLVM spells out the zeros that follow.
+        limits::INITIAL_BYTES.check(data.size)?;
+    }
     let (mut fields, mut done) = (Vec::new(), 0);
     let bytes = |start: u64, end: u64| {
         let mut given: Vec<u8> = data.initial.iter().copied().take(end as usize).skip(start as usize).collect();

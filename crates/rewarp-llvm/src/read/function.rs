@@ -92,6 +92,10 @@ impl<'m> FunctionReader<'_, '_, 'm> {
         Ok(())
     }
 
+    fn spend(&mut self, operations: usize) -> Result<()> {
+        rewarp_ir::limits::OPERATIONS.add(&mut self.reader.operations, operations as u64)
+    }
+
     fn locate(&mut self, instruction: Node<'m>) {
         let position = instruction.metadata("dbg").and_then(|location| self.reader.position(location));
         self.reader.site = Some(Site { within: self.function, position });
@@ -110,11 +114,16 @@ impl<'m> FunctionReader<'_, '_, 'm> {
             }
             self.locate(instruction);
             match instruction.opcode() {
-                Some(LLVMPHI) => {}
+                Some(LLVMPHI) => {
+                    let scalars = self.values.get(&instruction).map_or(0, |values| values.len());
+                    self.spend(scalars * instruction.operands().len())?;
+                }
                 Some(LLVMGetElementPtr) if is_computed_at_each_use(instruction) => {}
                 Some(LLVMRet | LLVMBr | LLVMSwitch | LLVMUnreachable) => return self.terminator(block, instruction),
                 opcode => {
+                    let before = self.b.func.insts.len();
                     let values = self.instruction(instruction)?;
+                    self.spend(values.len().max(self.b.func.insts.len() - before))?;
                     self.values.insert(instruction, values);
                     if opcode == Some(LLVMInvoke) {
                         return self.jump(block, block.successors()[0]);

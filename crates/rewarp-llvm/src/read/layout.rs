@@ -7,7 +7,7 @@ use super::integer::{Int, limb_type};
 use super::{Result, kernel};
 
 const MAX_INTEGER_BITS: u32 = 1024;
-const MAX_LEAVES: u64 = 1 << 16;
+const MAX_LEAVES: u64 = rewarp_ir::limits::SCALARS.most;
 
 /// Whose conventions a module follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

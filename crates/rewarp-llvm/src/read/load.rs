@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use llvm_sys::LLVMLinkage;
 use llvm_sys::target_machine::LLVMCodeGenOptLevel;
 use rewarp_abi::FailureKind;
-use rewarp_ir::Diagnostic;
+use rewarp_ir::{Diagnostic, limits};
 use rustc_hash::FxHashSet;
 
 use super::handle::{Node, Unit};
@@ -29,6 +29,24 @@ fn text_of(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)
 }
 
+/// LLVM's parser recurses at each bracket, without a limit.
+fn check_nesting<'t>(name: &str, text: &'t [u8]) -> Result<&'t [u8]> {
+    let (mut depth, mut skipping_to) = (0u64, None);
+    for (at, &byte) in text.iter().enumerate() {
+        match (skipping_to, byte) {
+            (Some(end), _) if byte == end => skipping_to = None,
+            (None, b'"') => skipping_to = Some(b'"'),
+            (None, b';') => skipping_to = Some(b'\n'),
+            (None, b')' | b']' | b'}' | b'>') => depth = depth.saturating_sub(1),
+            (None, b'(' | b'[' | b'{' | b'<') => limits::NESTING
+                .add(&mut depth, 1)
+                .map_err(|error| error.at(name, &String::from_utf8_lossy(text), at..at + 1))?,
+            _ => {}
+        }
+    }
+    Ok(text)
+}
+
 pub fn view<'m>(module: &'m Module) -> Unit<'m> {
     // SAFETY: the view borrows the module, and only linking and passes, which take it mutably, delete values.
     unsafe { Unit::new(module.raw) }
@@ -44,7 +62,8 @@ fn syntax_error(name: &str, text: &[u8], report: &str) -> Option<Diagnostic> {
 }
 
 fn parse<'c>(context: &'c Context, name: &str, bytes: &[u8]) -> Result<Module<'c>> {
-    let bytes = if is_bitcode(bytes) { bytes } else { text_of(bytes) };
+    limits::IMAGE_BYTES.check(bytes.len() as u64)?;
+    let bytes = if is_bitcode(bytes) { bytes } else { check_nesting(name, text_of(bytes))? };
     let module = context.parse("input", bytes).map_err(|report| {
         syntax_error(name, bytes, &report).unwrap_or_else(|| {
             let reason = report.split_once("error: ").map_or(&report[..], |(_, reason)| reason).trim();

@@ -34,6 +34,7 @@ use handle::Node;
 use kernel::Entry;
 pub use layout::Flavour;
 use layout::Layout;
+pub use load::is_bitcode;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -77,7 +78,7 @@ pub fn is_llvm(bytes: &[u8]) -> bool {
     let text = bytes.strip_prefix(load::BYTE_ORDER_MARK).unwrap_or(bytes).trim_ascii_start();
     // A static library opens with `!<arch>`.
     let is_text = OPENINGS.iter().any(|opening| text.starts_with(opening.as_bytes())) && !text.starts_with(b"!<");
-    is_text || load::is_bitcode(bytes)
+    is_text || is_bitcode(bytes)
 }
 
 /// Links the sources, and reads the kernels with all that they reach.
@@ -110,6 +111,8 @@ pub fn read(sources: Vec<Source>, options: &ReadOptions, read_ptx: PtxReader) ->
             pending: VecDeque::new(),
             reasons: FxHashMap::default(),
             site: None,
+            operations: 0,
+            initial_bytes: 0,
         };
         Ok((reader.read(&entries)?, layout.flavour))
     })
@@ -139,6 +142,9 @@ struct Reader<'r, 'm> {
     reasons: FxHashMap<Node<'m>, Site<'m>>,
     /// What is being read.
     site: Option<Site<'m>>,
+    /// These two count against their limits.
+    operations: u64,
+    initial_bytes: u64,
 }
 
 impl<'m> Reader<'_, 'm> {

@@ -2,13 +2,11 @@
 
 use llvm_sys::{LLVMLinkage, LLVMOpcode, LLVMValueKind};
 use rewarp_abi::{FailureKind, VariableKind};
-use rewarp_ir::{AddressIn, Diagnostic, Space, Storage, Symbol, VariableData, VariableId};
+use rewarp_ir::{AddressIn, Diagnostic, Space, Storage, Symbol, VariableData, VariableId, limits};
 
 use super::handle::{Node, Shape};
 use super::layout::{Flavour, Leaf};
 use super::{Reader, Result, demangled, kernel};
-
-const MAX_INITIAL_BYTES: u64 = 1 << 30;
 
 /// The limbs of an integer constant, lowest first.
 pub fn limbs(constant: Node, bits: u32) -> Vec<u64> {
@@ -105,6 +103,8 @@ impl<'m> Reader<'_, 'm> {
             }
         };
         let align = if node.alignment() == 0 { unit.align_of(node.value_type()) } else { node.alignment() };
+        limits::ALIGNMENT.check(align.into())?;
+        if storage == Storage::Shared { limits::SHARED_BYTES } else { limits::VARIABLE_BYTES }.check(size)?;
         let name = if name.is_empty() { format!("$unnamed{}", self.module.variables.len()) } else { name };
         // `printf` needs its format before the initialisers are read.
         let text = node.initializer().filter(|it| it.kind() == LLVMValueKind::LLVMConstantDataArrayValueKind);
@@ -165,13 +165,9 @@ impl<'m> Reader<'_, 'm> {
             if bytes.iter().all(|&byte| byte == 0) {
                 continue;
             }
-            if offset > MAX_INITIAL_BYTES {
-                return Err(Diagnostic::unsupported(format!(
-                    "an initialiser is longer than {MAX_INITIAL_BYTES} bytes"
-                ))
-                .help("leave the variable zero, and copy its contents from the host"));
-            }
             let (initial, start) = (&mut self.module.variables[id].initial, offset as usize);
+            limits::INITIAL_BYTES
+                .add(&mut self.initial_bytes, (start + bytes.len()).saturating_sub(initial.len()) as u64)?;
             initial.resize(initial.len().max(start + bytes.len()), 0);
             initial[start..start + bytes.len()].copy_from_slice(&bytes);
         }

@@ -17,7 +17,7 @@ pub fn extract(image: &[u8], architecture: u32) -> Result<Vec<Source>> {
     } else if image.starts_with(&object::elf::ELFMAG) {
         elf::search(&mut search, image)?;
     } else {
-        limits::TEXT_BYTES.check(image.len() as u64)?;
+        limits::IMAGE_BYTES.check(image.len() as u64)?;
         let text = trim_padding(image);
         if text.contains(&0) {
             return Err(Diagnostic::new(FailureKind::InvalidImage, "the image is not PTX, a fatbin or an ELF file"));
@@ -38,8 +38,7 @@ struct Search {
 impl Search {
     /// Counts bytes against the limit, before they are allocated.
     fn reserve(&mut self, bytes: u64) -> Result<()> {
-        self.unpacked_bytes = self.unpacked_bytes.saturating_add(bytes);
-        limits::TEXT_BYTES.check(self.unpacked_bytes)
+        limits::IMAGE_BYTES.add(&mut self.unpacked_bytes, bytes)
     }
 
     fn found(&mut self, origin: Option<&str>, mut bytes: Vec<u8>) {

@@ -2,7 +2,6 @@
 
 use super::FAMILIES;
 use super::later::LATER;
-use crate::limits;
 
 const INTRODUCTION: &str = "\
 # PTX
@@ -36,10 +35,6 @@ pub fn reference() -> String {
              its path for that architecture.\n\n| needs | instructions and modifiers |\n| --- | --- |\n";
     for (architecture, forms) in LATER.iter().rev() {
         page += &format!("| `sm_{architecture}` | {} |\n", quoted(forms.iter().copied()));
-    }
-    page += "\n## Limits\n\n| at most | of |\n| ---: | --- |\n";
-    for limit in limits::ALL {
-        page += &format!("| {} | {} |\n", limit.most, limit.what);
     }
     page
 }

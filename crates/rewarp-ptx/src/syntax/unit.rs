@@ -65,7 +65,7 @@ impl Item<'_> {
 
 impl<'a> Unit<'a> {
     pub fn scan(source: &'a Source) -> Result<Unit<'a>> {
-        limits::TEXT_BYTES.check(source.text.len() as u64)?;
+        limits::IMAGE_BYTES.check(source.text.len() as u64)?;
         let mut scan = Scan { parser: Parser::new(source, 0, 1), unit: Unit::default(), has_percent_names: false };
         scan.version()?;
         while scan.parser.token.kind != Kind::End {

@@ -2,7 +2,7 @@
 
 use rewarp_abi::VariableKind;
 use rewarp_ir::{
-    AddressIn, Binary, Diagnostic, Function, Space, Storage, Symbol, Type, Value, VariableData, VariableId,
+    AddressIn, Binary, Diagnostic, Function, Space, Storage, Symbol, Type, Value, VariableData, VariableId, limits,
 };
 use rewarp_opencl::{Class, SamplerModes};
 use rspirv::spirv::{BuiltIn, Decoration, Op};
@@ -13,8 +13,6 @@ use super::function::Body;
 use super::memory::power_of_two;
 use super::types::Kind;
 use crate::Outcome;
-
-const INITIALISER_LIMIT: u64 = 1 << 26;
 
 #[derive(Clone, Copy)]
 pub(super) enum Leaf {
@@ -167,8 +165,14 @@ impl Reader<'_> {
         };
         let layout = self.types.get(ty)?;
         let (name, size, align) = (self.name(id, "variable"), layout.size, self.alignment(id, layout.align)?);
+        if space == Space::Shared {
+            limits::SHARED_BYTES.check(size)?;
+        }
         let mut data = VariableData { name, storage, size, align, initial: Vec::new(), addresses: Vec::new() };
         if let Some(initialiser) = initialiser.filter(|_| space == Space::Global) {
+            if !matches!(self.constant(initialiser)?.1, Constant::Zero) {
+                limits::INITIAL_BYTES.add(&mut self.initial_bytes, size)?;
+            }
             self.initialise(&mut data, 0, ty, initialiser)?;
         }
         Ok(Constant::Leaves(vec![Leaf::Address(self.module.variables.push(data), 0)]))
@@ -187,9 +191,6 @@ impl Reader<'_> {
         match self.constant_of_type(id, ty)? {
             Constant::Zero => {}
             _ if size == 0 => {}
-            _ if offset + size > INITIALISER_LIMIT => {
-                return Err(Diagnostic::unsupported("an initialiser is over 64 MiB"));
-            }
             Constant::Composite(parts) => {
                 for (&part, index) in parts.iter().zip(0..) {
                     let member = self.types.member(ty, index)?;

@@ -118,11 +118,19 @@ impl<'r, 'a> Body<'r, 'a> {
     }
 
     pub fn value(&mut self, id: Id) -> Outcome<Typed> {
-        if let Some(typed) = self.values.get(&id) {
-            return Ok(typed.clone());
-        }
-        let ty = self.reader.constant(id)?.0;
-        Ok(Typed { ty, lanes: self.materialise(id, ty)? })
+        let typed = if let Some(typed) = self.values.get(&id) {
+            typed.clone()
+        } else {
+            let ty = self.reader.constant(id)?.0;
+            Typed { ty, lanes: self.materialise(id, ty)? }
+        };
+        // Copying an aggregate takes time, though it adds no instruction.
+        self.spend(typed.lanes.len().saturating_sub(1))?;
+        Ok(typed)
+    }
+
+    fn spend(&mut self, operations: usize) -> Outcome<()> {
+        rewarp_ir::limits::OPERATIONS.add(&mut self.reader.operations, operations as u64)
     }
 
     /// The next operand.
@@ -181,7 +189,10 @@ impl<'r, 'a> Body<'r, 'a> {
     fn read(&mut self, instructions: &[Instruction], signature: &Signature) -> Outcome<()> {
         let (mut phis, mut first) = (Vec::new(), None);
         for &inst in &instructions[1..] {
-            self.step(inst, signature).map_err(|error| inst.blame(error))?;
+            let size = |func: &Function| func.insts.len().max(func.values.len());
+            let before = size(self.b.func);
+            let stepped = self.step(inst, signature).and_then(|()| self.spend(size(self.b.func) - before));
+            stepped.map_err(|error| inst.blame(error))?;
             first = first.or(self.label);
             phis.extend(self.label.filter(|_| inst.op == Op::Phi).map(|label| (label, inst)));
         }

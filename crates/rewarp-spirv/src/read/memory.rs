@@ -1,6 +1,8 @@
 //! Variables, addresses, loads, stores and copies.
 
-use rewarp_ir::{Access, Builder, Diagnostic, LocalData, Op, Ordering, Space, Symbol, Type, Value, Values, VariableId};
+use rewarp_ir::{
+    Access, Builder, Diagnostic, LocalData, Op, Ordering, Space, Symbol, Type, Value, Values, VariableId, limits,
+};
 use rspirv::spirv::{self, MemoryAccess};
 use smallvec::smallvec;
 
@@ -11,7 +13,6 @@ use crate::Outcome;
 
 /// A copy of more pieces than this is a loop.
 const UNROLLED_PIECES: u64 = 64;
-const PRIVATE_BYTES_LIMIT: u64 = 1 << 24;
 
 #[derive(Clone, Copy)]
 pub(super) struct Place {
@@ -54,9 +55,7 @@ impl Body<'_, '_> {
 
     fn allocate(&mut self, ty: Id, align: u32) -> Outcome<Place> {
         let layout = self.reader.types.get(ty)?;
-        if layout.size > PRIVATE_BYTES_LIMIT {
-            return Err(Diagnostic::unsupported("a private variable is over 16 MiB"));
-        }
+        limits::LOCAL_BYTES.check(layout.size)?;
         let align = align.max(layout.align);
         let slot = self.b.func.locals.push(LocalData { size: layout.size as u32, align });
         let address = self.b.op(Op::Address(Symbol::Local(slot)), &[], Type::I32);

@@ -14,7 +14,7 @@ mod types;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rewarp_ir::{Diagnostic, FunctionId, Module};
+use rewarp_ir::{Diagnostic, FunctionId, Module, limits};
 use rspirv::spirv::{AddressingModel, Decoration, ExecutionModel, LinkageType, Op};
 use rustc_hash::FxHashMap;
 
@@ -53,11 +53,15 @@ struct Reader<'a> {
     bodies: FxHashMap<Id, Range<usize>>,
     functions: FxHashMap<Id, FunctionId>,
     unread: Vec<Id>,
+    /// These two count against their limits.
+    operations: u64,
+    initial_bytes: u64,
 }
 
 /// Reads a binary module. `file` names it in errors.
 pub fn read(file: &str, bytes: &[u8], specialisations: &[Specialisation]) -> Outcome<Module> {
     let attempt = || {
+        limits::IMAGE_BYTES.check(bytes.len() as u64)?;
         let words = binary::words(bytes)?;
         let instructions = binary::instructions(&words)?;
         let module = Module { target: TARGET, ..Module::default() };

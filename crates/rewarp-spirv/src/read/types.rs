@@ -1,18 +1,13 @@
 //! SPIR-V's types: their layout in memory, and the scalars (leaves) that a value of each consists of.
 
 use rewarp_abi::ImageType;
-use rewarp_ir::{Diagnostic, Space, Type};
+use rewarp_ir::{Diagnostic, Space, Type, limits};
 use rewarp_opencl::Class;
 use rspirv::spirv::{Op, StorageClass};
 use rustc_hash::FxHashMap;
 
 use super::binary::{Id, Instruction};
 use crate::Outcome;
-
-const DEPTH_LIMIT: u32 = 255;
-/// Of a value that is loaded, stored or passed whole.
-const LEAF_LIMIT: u64 = 1 << 14;
-const SIZE_LIMIT: u64 = 1 << 40;
 
 #[derive(Clone, Copy)]
 pub(super) struct Member {
@@ -164,9 +159,8 @@ impl Types {
             Op::TypeQueue | Op::TypeDeviceEvent => TypeData::unsupported("device-side enqueue is"),
             op => TypeData::unsupported(format!("`Op{op:?}` is")),
         };
-        if data.depth > DEPTH_LIMIT || data.size > SIZE_LIMIT {
-            return Err(Diagnostic::unsupported(format!("a type is over 1 TiB, or nested over {DEPTH_LIMIT} deep")));
-        }
+        limits::NESTING.check(data.depth.into())?;
+        limits::VARIABLE_BYTES.check(data.size)?;
         let is_pointer = matches!(data.kind, Kind::Pointer { .. } | Kind::Unsupported(_));
         match self.declared.insert(id, data).map(|old| old.kind) {
             None => Ok(()),
@@ -213,10 +207,9 @@ impl Types {
     }
 
     pub fn layout(&self, id: Id) -> Outcome<Vec<Field>> {
-        if self.get(id)?.leaves > LEAF_LIMIT {
-            let error = Diagnostic::unsupported(format!("a value has more than {LEAF_LIMIT} scalars"));
-            return Err(error.help("keep it in memory, and use a pointer to it"));
-        }
+        limits::SCALARS
+            .check(self.get(id)?.leaves)
+            .map_err(|error| error.help("keep it in memory, and use a pointer to it"))?;
         let mut leaves = Vec::new();
         self.collect(id, 0, &mut leaves)?;
         Ok(leaves)
