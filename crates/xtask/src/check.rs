@@ -19,6 +19,7 @@ const STAGES: &[Stage] = &[
     ("kernels", kernels),
     ("translation", crate::translation::stage),
     ("spirv", crate::spirv::stage),
+    ("mutation", || mutate(&[])),
 ];
 
 const CORRECT_PROGRAMS: [&str; 2] = ["tests/programs/basic", "tests/programs/advanced"];
@@ -59,6 +60,7 @@ pub fn lint() -> Result {
     setup::pip("Fetching the Python linters", &["ruff", "mypy", "numpy", "pytest", "hatchling", "py-rattler==0.30.*"])?;
     shell::run(shell::cargo().args(["fmt", "--all", "--check"]))?;
     shell::run(shell::cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    shell::run(shell::cargo().args(["doc", "--workspace", "--no-deps"]).env("RUSTDOCFLAGS", "-D warnings"))?;
     shell::run(setup::python().args(["-m", "ruff", "check"]))?;
     shell::run(setup::python().args(["-m", "mypy", "--strict", "python", "crates/xtask/conda.py"]))?;
     shell::run(setup::python().args(["-m", "mypy", "bench/run.py", "bench/chart.py", "bench/harness"]))
@@ -114,6 +116,11 @@ fn kernels() -> Result {
         let settings = [("OCL_ICD_VENDORS", "/dev/null"), ("REWARP_OPTIMISE", "1")];
         shell::run(benchmark()?.args(["--size", "small", "--suite", folder]).envs(settings))
     })
+}
+
+/// Damaged inputs for each reader.
+pub fn mutate(arguments: &[&str]) -> Result {
+    shell::run(suite()?.arg("tests/mutation/run.py").arg("--keep").arg(shell::target().join("tmp")).args(arguments))
 }
 
 pub fn bench(arguments: &[&str]) -> Result {

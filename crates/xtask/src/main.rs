@@ -22,7 +22,8 @@ usage: cargo xtask COMMAND
   test [STAGE...]       run the tests, or some of the stages that docs/testing.md lists
   conformance-amdgcn    run PTX conformance cases as AMDGPU code, on the emulator (--only REGEX chooses)
   bench [ARGS...]       time the benchmark's kernels beside PoCL and Intel's OpenCL runtime (try --help)
-  lint                  run rustfmt, clippy, ruff and mypy
+  mutate [ARGS...]      feed damaged inputs to the readers, for longer than the tests do (try --help)
+  lint                  run rustfmt, clippy, rustdoc, ruff and mypy
   build [--into DIR]    build target/release/rewarp and its libraries, and copy them to DIR
   layout [--into DIR]   the same, from what Cargo has built already
   setup                 fetch LLVM and nvcc if they are missing; the commands above do this too
@@ -50,6 +51,9 @@ fn run(arguments: &[&str]) -> Result {
         ["test", stages @ ..] => check::test(stages),
         ["bench", arguments @ ..] => check::bench(arguments),
         ["conformance-amdgcn", options @ ..] => translation::conformance_amdgcn(options),
+        ["mutate", arguments @ ..] => {
+            layout::build().and_then(|()| setup::validators()).and_then(|()| check::mutate(arguments))
+        }
         ["lint"] => check::lint(),
         ["build"] => setup::nvcc().and_then(|()| layout::build()),
         ["layout"] => layout::arrange(),
