@@ -32,12 +32,6 @@ impl Builder<'_> {
         Some(self.func.constant_lanes(ty.lane(), lanes))
     }
 
-    /// `x` and `c`, if `value` is `op x, c` for a constant `c`.
-    pub fn with_constant(&self, value: Value, op: Binary) -> Option<(Value, u64)> {
-        let args = self.func.operands_of(value, Op::Binary(op))?;
-        Some((args[0], self.func.as_constant(args[1])?))
-    }
-
     fn is_positive(&self, value: Value) -> bool {
         self.ty(value).signed(possible_bits(self.func, value)) >= 0
     }
@@ -73,7 +67,7 @@ impl Builder<'_> {
     fn fold_with_constant(&mut self, op: Binary, a: Value, c: u64, ty: Type) -> Option<Value> {
         use Binary::*;
         let width = u64::from(ty.bits());
-        if let Some((x, inner)) = self.with_constant(a, op) {
+        if let Some((x, inner)) = self.func.with_constant(a, op) {
             match op {
                 Add | Mul | And | Or | Xor => {
                     return Some(self.binary(op, x, evaluate(Op::Binary(op), &[inner, c], ty, ty)?));
@@ -112,7 +106,8 @@ impl Builder<'_> {
     fn high_field(&mut self, packed: Value, shift: u64) -> Option<Value> {
         let &[a, b] = self.func.operands_of(packed, Op::Binary(Binary::Add))? else { return None };
         let (high, _) = [(a, b), (b, a)].into_iter().find_map(|(low, high)| {
-            self.with_constant(high, Binary::Shl)
+            self.func
+                .with_constant(high, Binary::Shl)
                 .filter(|field| field.1 == shift && possible_bits(self.func, low) >> shift == 0)
         })?;
         Some(self.and(high, self.ty(high).ones() >> shift))
@@ -223,7 +218,7 @@ impl Builder<'_> {
         if self.func.is_undefined(a) {
             return Some(b);
         }
-        if let Some((inverse, 1)) = self.with_constant(condition, Binary::Xor) {
+        if let Some((inverse, 1)) = self.func.with_constant(condition, Binary::Xor) {
             return Some(self.select(inverse, b, a));
         }
         match (self.func.as_constant(a), self.func.as_constant(b)) {

@@ -6,7 +6,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Op, PositionId, Type};
+use crate::{Binary, Op, PositionId, Type};
 
 macro_rules! entities {
     ($($(#[$doc:meta])* $name:ident $prefix:literal;)*) => {$(
@@ -283,6 +283,17 @@ impl Function {
     /// The operands of `value`'s instruction, if that is `op`.
     pub fn operands_of(&self, value: Value, op: Op) -> Option<&[Value]> {
         self.producer(value).filter(|data| data.op == op).map(|data| &data.args[..])
+    }
+
+    /// `x` and `c`, if `value` is `op x, c` for a constant `c`.
+    pub fn with_constant(&self, value: Value, op: Binary) -> Option<(Value, u64)> {
+        let args = self.operands_of(value, Op::Binary(op))?;
+        Some((args[0], self.as_constant(args[1])?))
+    }
+
+    /// Any value as another plus a constant, which may be zero.
+    pub fn split_offset(&self, value: Value) -> (Value, u64) {
+        self.with_constant(value, Binary::Add).unwrap_or((value, 0))
     }
 
     pub fn successors(&self, block: Block) -> impl Iterator<Item = Block> + '_ {

@@ -341,6 +341,31 @@ pub enum Warp {
     Match,
     /// `members, value` (`I32`), with `Add`, `And`, `Or`, `Xor`, or an integer minimum or maximum.
     Reduce(Binary),
+    /// `members, a..., b..., c...`, the last three of one type: a lane's values of `A * B + C`. For whole warps.
+    Product(Product),
+}
+
+/// Matrices spread over a warp, which is eight *groups* of four *members*.
+///
+/// A is `down` tiles of eight rows, and B is `across` tiles of eight columns, each tile the same number of values.
+/// A group holds one row or column. Terms are added value by value, and within a value member by member. C is tiles of
+/// eight by eight, down first, and two values for each: a member's two neighbours in its group's row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct Product {
+    pub down: u8,
+    pub across: u8,
+    pub step: Step,
+}
+
+/// How a term of a [`Product`] is added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub enum Step {
+    Fma,
+    RoundedFma(Round),
+    /// Of integers.
+    Multiply,
+    /// The number of bits that this operation leaves set.
+    Count(Binary),
 }
 
 /// What a CPU does with vectors and host memory. A mask is a vector of `I1`.

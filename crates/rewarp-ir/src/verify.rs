@@ -10,7 +10,7 @@ use cranelift_entity::SecondaryMap;
 use crate::analysis::{Cfg, Dominators};
 use crate::{
     Atomic, Barrier, Binary, Block, Compare, Convert, Definition, Function, Machine, Op, Rounded, Scalar, Special,
-    Symbol, Terminator, Type, Unary, Value, Warp,
+    Step, Symbol, Terminator, Type, Unary, Value, Warp,
 };
 
 /// The first broken invariant, with the block and the instruction that break it.
@@ -177,6 +177,17 @@ fn is_well_typed(func: &Function, op: Op, args: &[Type], results: &[Type]) -> bo
         Op::Warp(Warp::Ballot) => is(&[I32, Type::I1], &[I32]),
         Op::Warp(Warp::Match) => is(&[I32, last], &[I32]) && is_word(last),
         Op::Warp(Warp::Reduce(op)) => is(&[I32, I32], &[I32]) && binary_takes(op, I32),
+        Op::Warp(Warp::Product(product)) => {
+            let tiles = usize::from(product.down) + usize::from(product.across);
+            let factors = args.len().saturating_sub(1 + results.len());
+            let is_real = matches!(product.step, Step::Fma | Step::RoundedFma(_));
+            let is_uniform = a == I32 && args.iter().skip(1).chain(results).all(|&ty| ty == r);
+            is_uniform
+                && r.is_float() == is_real
+                && results.len() == product.sums()
+                && factors > 0
+                && factors.is_multiple_of(tiles)
+        }
         Op::Call(_) => true,
         Op::CallIndirect => args.starts_with(&[I64]),
         Op::Get(variable) => func.variables.get(variable).is_some_and(|&ty| is(&[], &[ty])),

@@ -64,7 +64,7 @@ pub fn add_hints(func: &mut Function, inputs: &Inputs, block: [u32; 3]) {
         let &address = data.args.first().filter(|address| fresh.contains(address))?;
         match data.op {
             Op::Load(_) => {
-                let (root, offset) = b.with_constant(address, Binary::Add).unwrap_or((address, 0));
+                let (root, offset) = b.func.split_offset(address);
                 if fetched.insert((root, (offset as i64 + NEIGHBOURHOOD / 2).div_euclid(NEIGHBOURHOOD))) {
                     let row = block[0] * b.ty(data.results[0]).bytes() * data.results.len() as u32;
 

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rewarp_abi::{Effort, Vectors, WARP_SIZE};
 use rewarp_ir::analysis::Liveness;
-use rewarp_ir::{Block, InstData, Op, Ordering, Scalar, Value};
+use rewarp_ir::{Block, InstData, Op, Ordering, Scalar, Value, Warp};
 use rustc_hash::FxHashSet;
 
 use crate::Target;
@@ -51,13 +51,18 @@ pub fn choose(plan: &Plan, segment: &Segment, body: &Body, target: Target) -> Ch
     Choice { group, effort, is_impersonal }
 }
 
-fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> Group {
-    let (native, registers) = match target.vectors {
+/// The 32-bit lanes of a vector register, and the number of registers.
+pub fn vector_registers(vectors: Vectors) -> (usize, usize) {
+    match vectors {
         Vectors::Avx512 => (16, 32),
         Vectors::Avx2 => (8, 16),
         Vectors::Sse => (4, 16),
         Vectors::Neon => (4, 32),
-    };
+    }
+}
+
+fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> Group {
+    let (native, registers) = vector_registers(target.vectors);
     let (func, threads) = (&body.func, target.most_threads());
     let is_lockstep = func.instructions().any(|data| needs_whole_warps(data.op));
     let mut group = if is_lockstep {
@@ -107,6 +112,7 @@ pub fn code_size(body: &Body, flow: &Flow) -> usize {
     let func = &body.func;
     let of_inst = |data: &InstData| match data.op {
         Op::Load(_) | Op::Store(_) if *flow.shape(data.args[0]) == Shape::Varying => 30,
+        Op::Warp(Warp::Product(_)) => 2 * data.args.len(),
         Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Warp(_) => 4,
         _ => 1,
     };

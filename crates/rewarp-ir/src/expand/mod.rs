@@ -4,6 +4,7 @@ mod approximate;
 mod atomic;
 mod barrier;
 mod half;
+mod matrix;
 mod rounded;
 pub mod texture;
 
@@ -13,6 +14,7 @@ pub use self::approximate::exp2_of_fraction;
 pub use self::atomic::{atomic_result, update_atomically, update_within_word};
 pub use self::barrier::{BARRIER_COUNTER_BYTES, expand_barrier_counts};
 pub use self::half::{from_bfloat, to_bfloat, to_half};
+pub use self::matrix::{Exchange, expand_products};
 use crate::passes::rewrite;
 use crate::{Builder, Convert, Function, Op, Type, Value};
 

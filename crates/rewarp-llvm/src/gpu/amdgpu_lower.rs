@@ -1,7 +1,9 @@
 //! Turns a kernel into one function of only those operations that an AMD GPU has.
 
 use rewarp_abi::Service;
-use rewarp_ir::expand::{BARRIER_COUNTER_BYTES, atomic_result, expand, expand_barrier_counts, update_atomically};
+use rewarp_ir::expand::{
+    BARRIER_COUNTER_BYTES, atomic_result, expand, expand_barrier_counts, expand_products, update_atomically,
+};
 use rewarp_ir::passes::{Substitution, lower_calls, rewrite, simplify};
 use rewarp_ir::{
     Approximate, Atomic, Barrier, Body, Builder, Diagnostic, Function, FunctionData, FunctionId, InstData, Module,
@@ -63,6 +65,7 @@ pub fn lower(module: &Module, support: &Support, kernel: FunctionId, body: &Func
     let mut func = body.clone();
     flatten(module, support, kernel, &mut func);
     replace_services(module, kernel, &mut func)?;
+    expand_products(&mut func, |_| true);
     expand(&mut func, |op, _| match op {
         Op::Approximate(function) => {
             !matches!(function, Approximate::Exp2 | Approximate::Exp2Flushed | Approximate::Log2)

@@ -1,7 +1,7 @@
 //! A module as LLVM text in the NVVM flavour: its variables, and its functions' headers and parameters.
 
 use rewarp_abi::{ParameterKind, VariableKind};
-use rewarp_ir::expand::expand;
+use rewarp_ir::expand::{expand, expand_products};
 use rewarp_ir::passes::{promote_locals, rewrite, simplify};
 use rewarp_ir::{
     Access, Approximate, Body, Builder, Function, FunctionId, Kernel, Local, LocalData, Module, Op, Space, Storage,
@@ -77,6 +77,7 @@ fn function(dialect: &mut Nvvm, id: FunctionId, gpu: NvidiaGpu) -> Result<String
         return Ok(format!("declare {result} @{name}({})\n", params.join(", ")));
     };
     let mut func = Function::clone(body);
+    expand_products(&mut func, |_| true);
     expand(&mut func, |op, _| op == Op::Approximate(Approximate::Tanh) && gpu.number < HAS_TANH);
     if gpu.number < REDUCES {
         rewrite(&mut func, |b, inst| match inst.op {

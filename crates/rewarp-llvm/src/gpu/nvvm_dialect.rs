@@ -160,6 +160,7 @@ fn warp(w: &mut Writer, inst: &InstData, warp: Warp) {
     let args = &inst.args[..];
     match warp {
         Warp::Sync => intrinsic(w, inst, "bar.warp.sync", args),
+        Warp::Product(_) => unreachable!("products are expanded first"),
         Warp::Ballot => intrinsic(w, inst, "vote.ballot.sync", args),
         Warp::Match => intrinsic(w, inst, &format!("match.any.sync.{}", type_name(w.func.ty(args[1]))), args),
         Warp::Shuffle => {

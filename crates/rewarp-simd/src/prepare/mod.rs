@@ -9,11 +9,11 @@ mod local;
 use std::mem::offset_of;
 
 use rewarp_abi::{FailureKind, Launch, SHARED_WINDOW, Service, ThreadBlock, VariableKind};
-use rewarp_ir::expand::expand_barrier_counts;
+use rewarp_ir::expand::{expand_barrier_counts, expand_products};
 use rewarp_ir::passes::{Stack, promote_variables, rewrite, simplify};
 use rewarp_ir::{
     Access, Atomic, Axis, Binary, Builder, Diagnostic, Function, FunctionId, InstData, Module, Odds, Op, SharedLayout,
-    Space, Special, Storage, Symbol, Type, Value, Values, VariableId,
+    Space, Special, Step, Storage, Symbol, Type, Value, Values, VariableId,
 };
 use smallvec::smallvec;
 
@@ -55,6 +55,7 @@ pub fn prepare(
         let past = b.add(end, 64);
         b.and(past, -16)
     });
+    expand_products(func, |product| matches!(product.step, Step::RoundedFma(_)));
     promote_variables(func);
     let mut failure = None;
     rewrite(func, |b, data| lowering.resolve(b, data).unwrap_or_else(|error| failure.replace(error).and(None)));

@@ -30,11 +30,15 @@ pub fn lower_collectives(func: &mut Function, inputs: &mut Inputs, target: Targe
     let mut waits = find_waits(func, target).into_iter();
     rewrite(func, |b, data| {
         let Op::Warp(op) = data.op else { return None };
-        let result = if waits.next() == Some(true) {
-            after_waiting(b, inputs, op, &data.args)
-        } else {
-            in_registers(b, op, &data.args)
-        };
+        let waits = waits.next() == Some(true);
+        if let Warp::Product(_) = op {
+            // All lanes come to the same instruction, so they go on together after one wait.
+            if waits {
+                b.inst(Op::Warp(Warp::Sync), &data.args[..1], &[]);
+            }
+            return Some(b.inst(data.op, &data.args, &vec![b.ty(data.results[0]); data.results.len()]));
+        }
+        let result = if waits { after_waiting(b, inputs, op, &data.args) } else { in_registers(b, op, &data.args) };
         Some(result.into_iter().collect())
     });
 }
@@ -93,6 +97,7 @@ fn in_registers(b: &mut Builder, op: Warp, args: &[Value]) -> Option<Value> {
     match op {
         Warp::Sync => b.inst(LOCKSTEP, &[], &[]).pop(),
         Warp::Shuffle => Some(native(b, op, &args[1..])),
+        Warp::Product(_) => unreachable!("products stay as they are"),
         Warp::Reduce(_) if args[0] == all => Some(native(b, op, &args[1..])),
         Warp::Ballot => {
             let votes = native(b, op, &args[1..]);

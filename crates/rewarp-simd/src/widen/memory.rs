@@ -18,7 +18,7 @@ pub(super) fn is_compact(shape: &Affine, group: Group, ty: Type) -> bool {
 
 /// The host address of a shared one. Valid ones are small, so a constant can be added after the extension.
 pub(super) fn shared_address(b: &mut Builder, shared: Value, address: Value) -> Value {
-    let split = b.with_constant(address, Binary::Add).map(|(rest, constant)| (rest, Type::I32.signed(constant)));
+    let split = b.func.with_constant(address, Binary::Add).map(|(rest, constant)| (rest, Type::I32.signed(constant)));
     let (rest, constant) = split.filter(|split| split.1.abs() < FARTHEST / 2).unwrap_or((address, 0));
     let offset = b.resize(rest, Type::I64, true);
     let sum = b.add(shared, offset);

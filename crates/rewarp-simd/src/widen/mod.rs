@@ -14,13 +14,14 @@ mod hoisted;
 mod lanes;
 mod memory;
 mod patterns;
+mod products;
 mod values;
 mod warp;
 
 use cranelift_entity::SecondaryMap;
 use rewarp_abi::Effort;
 use rewarp_ir::analysis::Liveness;
-use rewarp_ir::{Block, Builder, Function, InstData, Machine, Module, Op, Special, Value, Values, Variable};
+use rewarp_ir::{Block, Builder, Function, InstData, Machine, Module, Op, Special, Value, Values, Variable, Warp};
 use rustc_hash::FxHashMap;
 
 pub use self::patterns::SPARSEST;
@@ -226,6 +227,7 @@ impl<'a> Widener<'a, '_> {
             Op::Machine(Machine::Prefetch) => self.prefetch(data.args[0]),
             Op::Atomic(op, access) => self.atomic(op, access, data),
             Op::Call(id) => self.call_service(id, data),
+            Op::Warp(Warp::Product(product)) => self.product(product, data),
             Op::Warp(_) | Op::ActiveMask => self.collective(data),
             op if op.is_pure() => self.arithmetic(data),
             op => unreachable!("`{op}` is lowered before segments are widened"),

@@ -5,13 +5,12 @@
 //! rows, but its registers go along K first. C and D are tiles of eight by eight, down first, in which each lane has
 //! two neighbours of its group's row.
 
-use rewarp_ir::{Builder, Diagnostic, Op, Type, Value, Values, Warp};
-use rustc_hash::FxHashMap;
+use rewarp_ir::{Builder, Diagnostic, Type, Value, Values};
 
 use crate::Result;
-use crate::instructions::arithmetic::{field, join, split};
+use crate::instructions::arithmetic::{field, split};
 use crate::instructions::convert::TF32_UNIT;
-use crate::instructions::{real, warp};
+use crate::instructions::real;
 use crate::lower::Lowering;
 use crate::syntax::{Instruction, Operand, Ty};
 
@@ -89,6 +88,11 @@ impl Element {
         (32 / self.bits()).max(1)
     }
 
+    /// How many values [`Element::unpack`] makes of one register.
+    pub fn depth(self) -> usize {
+        if self.bits() == 1 { 1 } else { self.per_register() }
+    }
+
     /// Whether products of `a` and `b` can be added to this.
     pub fn accumulates(self, a: Element, b: Element) -> bool {
         match (a, b) {
@@ -139,48 +143,6 @@ impl Element {
         };
         let registers: Values = elements.chunks(self.per_register()).map(pack).collect();
         l.write_vector(operand, self.register(), &registers)
-    }
-}
-
-/// Shuffles within the whole warp, making each distinct one once.
-pub struct Exchange {
-    pub lane: Value,
-    /// `lane / 4`.
-    pub group: Value,
-    /// `lane % 4`.
-    pub member: Value,
-    shuffled: FxHashMap<(Value, Value), Value>,
-}
-
-impl Exchange {
-    pub fn new(b: &mut Builder) -> Exchange {
-        let lane = warp::lane(b);
-        Exchange { lane, group: b.shr_u(lane, 2), member: b.and(lane, 3), shuffled: FxHashMap::default() }
-    }
-
-    pub fn fetch(&mut self, b: &mut Builder, value: Value, lane: Value) -> Value {
-        *self.shuffled.entry((value, lane)).or_insert_with(|| {
-            let (ty, everyone) = (b.ty(value), b.constant(Type::I32, -1));
-            let bits = b.bitcast(value, ty.as_int());
-            let mut words = split(b, bits, Type::I32);
-            for word in &mut words {
-                *word = b.op(Op::Warp(Warp::Shuffle), &[everyone, *word, lane], Type::I32);
-            }
-            let bits = join(b, &words, ty.as_int());
-            b.bitcast(bits, ty)
-        })
-    }
-
-    /// The four lanes of this lane's group, which hold its row of A.
-    pub fn row_lanes(&self, b: &mut Builder) -> [Value; 4] {
-        let first = b.and(self.lane, 28);
-        [0, 1, 2, 3].map(|member| b.or(first, member))
-    }
-
-    /// The lanes that hold the two columns of B that this lane needs.
-    pub fn column_lanes(&self, b: &mut Builder) -> [[Value; 4]; 2] {
-        let first = b.shl(self.member, 3);
-        [0, 4].map(|column| [0, 1, 2, 3].map(|member| b.or(first, column + member)))
     }
 }
 

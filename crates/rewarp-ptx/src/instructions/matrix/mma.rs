@@ -3,7 +3,7 @@
 use rewarp_ir::Diagnostic;
 
 use super::fragment::{Element, Shape, is_row_major, mismatch};
-use super::product::{self, Step};
+use super::product;
 use super::quad_pairs;
 use super::sparse::Sparsity;
 use crate::Result;
@@ -38,15 +38,13 @@ pub fn multiply<'a>(l: &mut Lowering<'a>, inst: &Instruction<'a>) -> Result<()> 
     }
     let (left, right) = (a.read(l, left, shape.m * stored / 32)?, b.read(l, right, shape.k / 4)?);
     let addends = c.read(l, addend, shape.m / 4)?;
-    let (step, depth, operands) = (Step::take(inst, a)?, product::depth(a), [&left[..], &right, &addends]);
-    let sums = if is_sparse {
+    let mut sparsity = None;
+    if is_sparse {
         let [.., metadata, selector] = inst.exactly::<6>()?;
         let metadata = l.read(metadata, Ty::B32)?;
-        let sparsity = Sparsity::new(&mut l.b, a, left.len() / depth, metadata, selector.integer()?)
-            .ok_or_else(|| Diagnostic::invalid("the sparsity selector is too large for this shape"))?;
-        product::multiply(&mut l.b, shape, step, depth, operands, Some(&mut |b, row, k| sparsity.positions(b, row, k)))
-    } else {
-        product::multiply(&mut l.b, shape, step, depth, operands, None)
-    };
+        let found = Sparsity::new(&mut l.b, a, left.len() / a.depth(), metadata, selector.integer()?);
+        sparsity = Some(found.ok_or_else(|| Diagnostic::invalid("the sparsity selector is too large for this shape"))?);
+    }
+    let sums = product::multiply(&mut l.b, inst, (shape, a), [&left, &right, &addends], sparsity)?;
     d.write(l, result, &sums)
 }

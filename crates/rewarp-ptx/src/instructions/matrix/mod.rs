@@ -1,4 +1,4 @@
-//! Matrices spread over a warp. Each lane shuffles in the rows and columns that its own results need, and multiplies.
+//! Matrices spread over a warp.
 
 mod fragment;
 mod mma;
@@ -12,7 +12,7 @@ use super::{Family, skipped};
 
 pub const FAMILY: Family = Family {
     title: "Matrices",
-    notes: "Every shape and type, dense and sparse. Products are added in order, in `.f32` at least.",
+    notes: "Every shape and type, dense and sparse. Products are added one by one, in `.f32` at least.",
     instructions: &[
         skipped("mma", mma::multiply),
         skipped("wmma", wmma::instruction),

@@ -1,8 +1,9 @@
 //! `mma.m8n8k4` on halves, where each pair of groups (four lanes, and those 16 later) has a product of its own.
 
+use rewarp_ir::expand::Exchange;
 use rewarp_ir::{Builder, Type, Value};
 
-use super::fragment::{Element, Exchange, choose};
+use super::fragment::{Element, choose};
 use crate::instructions::arithmetic::merge;
 
 /// The operands are unpacked. `results` are the types of D and C.

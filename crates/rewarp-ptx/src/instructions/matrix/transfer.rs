@@ -1,8 +1,8 @@
 //! `ldmatrix` and `movmatrix`: eight by eight 16-bit elements, of which each lane has two.
 
+use rewarp_ir::expand::Exchange;
 use rewarp_ir::{Access, Builder, Space, Type, Value, Values};
 
-use super::fragment::Exchange;
 use crate::Result;
 use crate::instructions::arithmetic::merge;
 use crate::instructions::memory::shared_address;

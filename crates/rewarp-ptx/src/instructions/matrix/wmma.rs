@@ -1,9 +1,10 @@
 //! `wmma`. The ISA leaves the layout of its fragments open; they have the one that `mma` has.
 
+use rewarp_ir::expand::Exchange;
 use rewarp_ir::{Access, Builder, Op, Space, Type, Value, Values, Warp};
 
-use super::fragment::{Element, Exchange, Shape, is_row_major, mismatch};
-use super::product::{self, Step};
+use super::fragment::{Element, Shape, is_row_major, mismatch};
+use super::product;
 use super::transfer::transposed;
 use crate::Result;
 use crate::instructions::arithmetic::join;
@@ -69,8 +70,7 @@ fn multiply<'a>(l: &mut Lowering<'a>, inst: &Instruction<'a>, shape: Shape) -> R
     };
     let (left, right) = (read_factor(a, left, shape.m)?, read_factor(b, right, shape.n)?);
     let addends = c.read(l, addend, shape.m * shape.n / 32)?;
-    let sums =
-        product::multiply(&mut l.b, shape, Step::take(inst, a)?, product::depth(a), [&left, &right, &addends], None);
+    let sums = product::multiply(&mut l.b, inst, (shape, a), [&left, &right, &addends], None)?;
     d.write(l, result, &sums)
 }
 
