@@ -117,3 +117,14 @@ def test_explain_names_a_gather_and_its_cause():
 
 def test_loops_over_ragged_rows_visit_each_element_in_order():
     assert rewarp("run", "--optimise", PROGRAMS / "ragged_rows.cu").stdout == "0 wrong\n"
+
+
+def test_completely_unrolled_loops_give_the_same_results():
+    assert rewarp("run", PROGRAMS / "unrolled.cu").stdout == "0 wrong\n"
+
+
+def test_completely_unrolled_loops_become_short_code():
+    turn = "ld.global.u32 %r2, [%own+{}]; mad.lo.u32 %r1, %r1, %r2, %t;"
+    body = "mov.u32 %r1, 1;" + "".join(turn.format(1024 * index) for index in range(5000)) + "st.global.u32 [%own], %r1;"
+    code = rewarp("compile", "-", "--block", "32", "--emit", "vector-ir", input=KERNEL.format(body)).stdout
+    assert code.count(" = mul ") < 2000

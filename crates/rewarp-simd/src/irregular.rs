@@ -83,13 +83,18 @@ fn prefetch_later_rows(func: &mut Function, before: Block, header: Block) {
 /// a single thread's first branch need not wait for it.
 pub fn separate_prelude(func: &mut Function, threads: usize) -> Option<Block> {
     let flow = Flow::new(func, Level::Warp, &[], threads);
-    let mut fork = None;
-    for header in irregular_headers(func, &flow, &from_memory(func, &flow)) {
+    let (loaded, mut fork) = (from_memory(func, &flow), None);
+    let headers = irregular_headers(func, &flow, &loaded);
+    for &header in &headers {
         let before = flow.dominators.parent(header)?;
         prefetch_later_rows(func, before, header);
         fork = Some(fork.map_or(before, |fork| flow.dominators.common(fork, before)));
     }
     let fork = fork.filter(|&block| flow.loops.innermost(block).is_none())?;
     let collects = func.instructions().any(|data| matches!(data.op, Op::Warp(_) | Op::ActiveMask | Op::Fence(..)));
-    (!collects).then(|| func.split_block(fork, func.blocks[fork].insts.len()))
+    // One loop with one test, of whether its row is empty, leaves vectors nothing to do.
+    let tests = std::iter::successors(Some(fork), |&block| flow.dominators.parent(block))
+        .filter(|&block| func.blocks[block].terminator.operands().iter().any(|&condition| loaded[condition]));
+    let is_plain = headers.len() == 1 && tests.count() <= 1;
+    (!collects && !is_plain).then(|| func.split_block(fork, func.blocks[fork].insts.len()))
 }

@@ -18,10 +18,10 @@ mod order;
 mod prepare;
 mod remainders;
 mod reroll;
+mod roll_up;
 mod schedule;
 mod segments;
 mod shape;
-
 mod streaming;
 mod strides;
 mod suspend;
@@ -87,6 +87,10 @@ pub fn segment<'a>(
     mut func: Function,
     target: Target<'a>,
 ) -> Result<Segmented<'a>, Diagnostic> {
+    // Reports and debuggers name the very line.
+    if !target.variant.check && !target.variant.debug {
+        roll_up::roll_up(&mut func);
+    }
     let stack = lower_calls(module, kernel, addressed, &mut func);
     let uses_stack = stack.is_some();
     target.variant.warp_order.into_iter().for_each(|order| order::reorder_warps(&mut func, order));

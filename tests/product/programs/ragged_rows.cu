@@ -27,6 +27,19 @@ __host__ __device__ unsigned strided_by_lane(const int *starts, const int *, uns
     return hash;
 }
 
+__host__ __device__ unsigned by_length(const int *starts, const int *places, unsigned *words, int row) {
+    unsigned hash = 7;
+    const int *own = places + starts[row];
+    for (int k = 0, length = starts[row + 1] - starts[row] - 2; k < length; k++) hash = hash * 5 + words[own[k]];
+    return hash;
+}
+
+__host__ __device__ unsigned across_zero(const int *starts, const int *places, unsigned *words, int row) {
+    unsigned hash = 7;
+    for (int j = starts[row] - 9000, end = starts[row + 1] - 9000; j <= end; j++) hash = hash * 3 + words[places[j + 9000]];
+    return hash;
+}
+
 using Row = unsigned(const int *, const int *, unsigned *, int);
 
 template <Row *work>
@@ -57,7 +70,8 @@ int main() {
     wrong += mistakes<with_position>(results, starts, places, words);
     wrong += mistakes<with_stores>(results, starts, places, words);
     wrong += mistakes<strided_by_lane>(results, starts, places, words);
-        printf("%d wrong\n", wrong);
+    wrong += mistakes<by_length>(results, starts, places, words);
+    wrong += mistakes<across_zero>(results, starts, places, words);
+    printf("%d wrong\n", wrong);
     cudaFree(starts), cudaFree(places), cudaFree(results), cudaFree(words);
-
 }

@@ -2,23 +2,21 @@
 //!
 //! nvcc writes a short loop for the turns left over, and then a main loop of several turns at a time. A thread that
 //! runs alone guesses wrong at the end of each, which costs more than unrolling saves. Where the main loop provably
-//! repeats the short one's body, the short one does all the turns and the main one is skipped.
+//! repeats the short one's body, the short one does all the turns and the main one goes.
 
+mod counting;
 mod repetition;
 
 use rewarp_ir::analysis::Liveness;
+use rewarp_ir::passes::{Substitution, simplify};
 use rewarp_ir::{Binary, Block, Builder, Compare, Edge, Function, Op, Terminator, Type, Value};
 
-use self::repetition::{Induction, Meeting, repeats};
+use self::counting::Algebra;
+use self::repetition::{Induction, repeats};
 use crate::flow::{Flow, Level};
 use crate::irregular::from_memory;
 
 const MOST_COPIES: u64 = 8;
-/// With fewer turns and a smaller step than these, a counter cannot go all the way round.
-const TURN_LIMIT: u64 = 1 << 20;
-const STEP_LIMIT: u64 = 1 << 10;
-/// How many instructions deep to work a value out ahead of its place.
-const FORESIGHT: u32 = 8;
 
 /// A block that only computes, and a loop of one block after it.
 struct SimpleLoop {
@@ -55,13 +53,18 @@ pub fn reroll(func: &mut Function) {
         return;
     }
     let liveness = Liveness::new(func, &flow.cfg);
-    for unrolled in found {
+    let prove = |unrolled: &Unrolled| {
         // The values between the loops change, so they must not be seen afterwards.
         let mut later = liveness.live_in(unrolled.skipping_main.target).iter();
-        if !later.any(|&value| flow.cfg.home(func, value) == Some(unrolled.between)) {
-            repeats(func, &flow, &unrolled).and_then(|meetings| unrolled.merge(func, &flow, &meetings));
-        }
-    }
+        let is_seen = later.any(|&value| flow.cfg.home(func, value) == Some(unrolled.between));
+        let (counter, meetings) = (unrolled.counter(func)?, repeats(func, &flow, unrolled)?);
+        let algebra = Algebra::new(func, &flow, unrolled);
+        let is_sound = !is_seen && meetings.iter().all(|it| it.short != counter) && algebra.adds_up(&meetings);
+        is_sound.then(|| algebra.span())
+    };
+    let proved: Vec<_> = found.iter().filter_map(|unrolled| Some((unrolled, prove(unrolled)?))).collect();
+    proved.into_iter().for_each(|(unrolled, span)| unrolled.merge(func, span));
+    simplify(func);
 }
 
 fn branch(func: &Function, block: Block) -> Option<(Value, &[Edge; 2])> {
@@ -123,72 +126,41 @@ impl Unrolled {
         (counts_down && self.short.entering.args[index] == self.remainder).then_some(index)
     }
 
-    fn merge(&self, func: &mut Function, flow: &Flow, meetings: &[Meeting]) -> Option<()> {
-        let counter = self.counter(func).filter(|&counter| meetings.iter().all(|meeting| meeting.short != counter))?;
-        let location = func.blocks[self.guard].location;
-        let b = &mut Builder { func, block: self.guard, location };
-        let mut agrees = self.main_does_the_rest(b, flow)?;
-        for meeting in meetings {
-            let reached = self.after_short(b, flow, meeting.short)?;
-            let (expected, actual) =
-                (b.add(reached, meeting.gap), self.ahead(b, flow, self.main.entering.args[meeting.main], FORESIGHT)?);
-            let meets = b.eq(actual, expected);
-            agrees = b.and(agrees, meets);
-        }
-        let count = b.select(agrees, self.turns, self.remainder);
-        let is_none = b.eq(count, 0);
-        b.branch(is_none, self.skipping_short.clone(), self.short.setup);
-        b.func.blocks[self.short.setup].terminator.edges_mut()[0].args[counter] = count;
-
-        b.block = self.between;
-        let (condition, _) = branch(b.func, self.between)?;
-        let skips = b.xor(condition, 1 - self.way_in);
-        let skips = b.or(skips, agrees);
-        b.branch(skips, self.skipping_main.clone(), self.main.setup);
-        Some(())
-    }
-
-    /// Whether the main loop will be entered, and run `turns / copies` times.
-    fn main_does_the_rest(&self, b: &mut Builder, flow: &Flow) -> Option<Value> {
-        let &[next, bound] = b.func.operands_of(self.main.condition, Op::Compare(Compare::LtS))? else { return None };
-        let Induction { index, step, .. } = self
-            .main
-            .induction(b.func, next)
-            .filter(|it| it.offset == it.step && (1..STEP_LIMIT).contains(&it.step))?;
-        let (start, bound) =
-            (self.ahead(b, flow, self.main.entering.args[index], FORESIGHT)?, self.ahead(b, flow, bound, FORESIGHT)?);
-        let condition = self.ahead(b, flow, branch(b.func, self.between)?.0, FORESIGHT)?;
-        let rounds = b.shr_u(self.turns, self.copies.ilog2());
-        let (fewer, wide) = (b.sub(rounds, 1), b.resize(rounds, b.ty(start), false));
-        let distance = b.mul(wide, step);
-        let end = b.add(start, distance);
-        let tests = [b.xor(condition, self.way_in), b.lt_u(fewer, TURN_LIMIT), b.le_s(start, bound), b.eq(end, bound)];
-        tests.into_iter().reduce(|all, test| b.and(all, test))
-    }
-
-    /// What one of the short loop's induction variables is once that loop has run for the remainder.
-    fn after_short(&self, b: &mut Builder, flow: &Flow, index: usize) -> Option<Value> {
-        let step = self.short.induction(b.func, b.func.blocks[self.short.body].params[index])?.step;
-        let start = self.ahead(b, flow, self.short.entering.args[index], FORESIGHT)?;
-        let turns = b.resize(self.remainder, b.ty(start), false);
-        let distance = b.mul(turns, step);
-        Some(b.add(start, distance))
-    }
-
-    /// Works out, before the short loop, a value that is computed on the way to either loop.
-    fn ahead(&self, b: &mut Builder, flow: &Flow, value: Value, depth: u32) -> Option<Value> {
-        match flow.cfg.home(b.func, value) {
-            Some(home) if [self.short.body, self.main.body].contains(&home) => None,
-            Some(home) if [self.short.setup, self.between, self.main.setup].contains(&home) => {
-                let Some(data) = b.func.producer(value).cloned() else {
-                    return self.after_short(b, flow, self.carried_into(b.func, value)?);
-                };
-                let args: Option<Vec<Value>> =
-                    data.args.iter().map(|&arg| self.ahead(b, flow, arg, depth.checked_sub(1)?)).collect();
-                Some(b.op(data.op, &args?, b.ty(value)))
+    /// Makes the short loop do all the turns, with one index for its count and its addresses.
+    fn merge(&self, func: &mut Function, span: Option<(Value, Value)>) {
+        let Unrolled { short, .. } = self;
+        func.blocks[self.guard].terminator = Terminator::Jump(short.setup.into());
+        func.blocks[self.between].terminator = Terminator::Jump(self.skipping_main.clone());
+        let pointers: Vec<(Value, Induction)> = (func.blocks[short.body].params.iter())
+            .filter_map(|&param| Some((param, short.induction(func, param).filter(|_| func.ty(param) == Type::I64)?)))
+            .collect();
+        let insts = std::mem::take(&mut func.blocks[short.body].insts);
+        let b = &mut Builder { location: func.blocks[short.body].location, func, block: short.setup };
+        // After a wrong guess at the end of one thread's loop, each step on the way to the next one's adds to the wait.
+        let turns = match span.map(|(least, most)| [least, most].map(|value| b.resize(value, Type::I64, true))) {
+            Some([least, most]) => b.sub(most, least),
+            None => {
+                // No turns at all would have meant 2^32.
+                let fewer = b.sub(self.turns, 1);
+                let fewer = b.resize(fewer, Type::I64, false);
+                b.add(fewer, 1)
             }
-            _ => Some(value),
+        };
+        let (index, mut replaced) = (b.func.add_param(short.body, Type::I64), Substitution::default());
+        b.block = short.body;
+        for (param, Induction { index: place, step, .. }) in pointers {
+            let offset = b.mul(index, step);
+            replaced.insert(param, b.add(short.entering.args[place], offset));
         }
+        b.func.blocks[short.body].insts.extend(insts);
+        let (next, mut again, mut entering) = (b.add(index, 1), short.again.clone(), short.entering.clone());
+        let goes_on = b.ne(next, turns);
+        again.args.push(next);
+        b.branch(goes_on, again, short.leaving.clone());
+        b.block = short.setup;
+        entering.args.push(b.constant(Type::I64, 0));
+        b.jump(entering);
+        replaced.apply(b.func, &[short.body]);
     }
 
     /// The short loop's parameter whose latest value a parameter of `between` holds, whether or not that loop ran.

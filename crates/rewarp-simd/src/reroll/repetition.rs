@@ -1,6 +1,6 @@
 //! Proves that one turn of a main loop does what several turns of a short loop do.
 
-use rewarp_ir::{Binary, Block, Function, InstData, Op, Value};
+use rewarp_ir::{Block, Function, InstData, Op, Value};
 use rustc_hash::FxHashSet;
 
 use super::{SimpleLoop, Unrolled};
@@ -24,20 +24,15 @@ pub(super) struct Meeting {
     pub gap: u64,
 }
 
-fn split_offset(func: &Function, value: Value) -> (Value, u64) {
-    let sum = func.operands_of(value, Op::Binary(Binary::Add));
-    sum.and_then(|args| Some((args[0], func.as_constant(args[1])?))).unwrap_or((value, 0))
-}
-
 impl SimpleLoop {
     fn index_of(&self, func: &Function, param: Value) -> Option<usize> {
         func.blocks[self.body].params.iter().position(|&other| other == param)
     }
 
     pub(super) fn induction(&self, func: &Function, value: Value) -> Option<Induction> {
-        let (param, offset) = split_offset(func, value);
+        let (param, offset) = func.split_offset(value);
         let index = self.index_of(func, param)?;
-        let (from, step) = split_offset(func, self.again.args[index]);
+        let (from, step) = func.split_offset(self.again.args[index]);
         (from == param && step != 0).then_some(Induction { index, step, offset })
     }
 }
@@ -52,7 +47,7 @@ struct Proof<'a> {
     meetings: Vec<Meeting>,
 }
 
-/// What must hold at run time for the main loop to be the short one repeated, if it can be.
+/// What else must hold for the main loop to be the short one repeated, if it can be.
 pub(super) fn repeats(func: &Function, flow: &Flow, loops: &Unrolled) -> Option<Vec<Meeting>> {
     let insts = |block: Block| func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]);
     let effects = [loops.main.body, loops.short.body]
