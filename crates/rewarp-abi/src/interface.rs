@@ -56,6 +56,7 @@ pub struct ImageType {
     pub dim: u8,
     pub depth: bool,
     pub arrayed: bool,
+    pub multisampled: bool,
     /// 0 to read, 1 to write, 2 for both.
     pub access: u8,
 }

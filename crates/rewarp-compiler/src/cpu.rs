@@ -44,7 +44,7 @@ impl Program {
         target: Target,
         finish: impl FnOnce(Segmented) -> Result<T, Diagnostic>,
     ) -> Result<(T, Positions), Diagnostic> {
-        self.require_64_bit()?;
+        self.require_portable()?;
         let id = self.kernel(kernel)?;
         let resolved = self.resolve(&[id])?;
         let finished = finish(segment(&resolved.module, id, &resolved.addressed, resolved.body(id)?, target)?)?;
@@ -86,7 +86,7 @@ impl Program {
     /// Makes the machine code that the runtime loads.
     pub fn compile(&self, kernel: &str, variant: &Variant) -> Result<CompiledKernel, Diagnostic> {
         if variant.offload {
-            self.require_64_bit()?;
+            self.require_portable()?;
             let object = self.to_spirv(&[kernel], crate::SpirvOptions { sub_groups: false, offloaded: true })?;
             return Ok(CompiledKernel { object, ..CompiledKernel::default() });
         }

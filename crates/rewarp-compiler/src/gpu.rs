@@ -27,7 +27,7 @@ impl Program {
         kernels: &[&str],
         read: impl Fn(&mut Module, FunctionId) -> Result<(), Diagnostic>,
     ) -> Result<Module, Diagnostic> {
-        self.require_64_bit()?;
+        self.require_portable()?;
         let mut module = self.module.clone();
         let mut roots: Vec<FunctionId> = kernels.iter().map(|name| self.kernel(name)).collect::<Result<_, _>>()?;
         if roots.is_empty() {

@@ -26,6 +26,6 @@ pub use rewarp_abi::{Effort, LaunchBounds, Variant};
 pub use rewarp_ir::{Diagnostic, limits};
 pub use rewarp_llvm::gpu::{AmdGpu, NvidiaGpu};
 pub use rewarp_llvm::read::{DebugLevel, ReadOptions};
-pub use rewarp_spirv::{Options as SpirvOptions, Specialisation};
+pub use rewarp_spirv::{Options as SpirvOptions, ReadOptions as SpirvReadOptions, Specialisation};
 pub use server::serve;
 pub use standalone::Standalone;

@@ -39,7 +39,7 @@ impl Program {
     /// `architecture`, where 86 is `sm_86`. An image without usable code is skipped if another has some.
     pub fn load(images: &[Image], architecture: u32) -> Result<Program, Diagnostic> {
         if images.iter().any(Image::is_spirv) {
-            return Program::from_spirv(images, &[]);
+            return Program::from_spirv(images, Default::default());
         }
         if images.iter().any(Image::is_llvm) {
             return Program::from_llvm(images, &crate::ReadOptions { architecture, ..Default::default() });

@@ -1,8 +1,10 @@
 //! Programs from SPIR-V, and to OpenCL's two formats. Each writer takes the names of the kernels to keep, and keeps
 //! all if there is none.
 
-use rewarp_ir::Diagnostic;
-use rewarp_spirv::{Options, Source, Specialisation};
+use std::collections::HashSet;
+
+use rewarp_ir::{Diagnostic, Symbol};
+use rewarp_spirv::{Options, ReadOptions, Source};
 
 use crate::program::Resolved;
 use crate::{Image, Program};
@@ -16,13 +18,13 @@ impl Image<'_> {
 
 impl Program {
     /// Reads one SPIR-V module. [`Program::load`] does this with every specialisation constant at its default.
-    pub fn from_spirv(images: &[Image], specialisations: &[Specialisation]) -> Result<Program, Diagnostic> {
+    pub fn from_spirv(images: &[Image], options: ReadOptions) -> Result<Program, Diagnostic> {
         let [image] = images else {
             return Err(Diagnostic::unsupported("a SPIR-V module cannot be linked with other inputs")
                 .help("join SPIR-V modules with `spirv-link` first"));
         };
         let name = if image.name.is_empty() { "<SPIR-V>" } else { image.name };
-        Ok(Program { module: rewarp_spirv::read(name, image.bytes, specialisations)?, reader: None, is_opencl: true })
+        Ok(Program { module: rewarp_spirv::read(name, image.bytes, options)?, reader: None, is_opencl: true })
     }
 
     /// A binary module of kernel-flavour SPIR-V.
@@ -31,11 +33,17 @@ impl Program {
     }
 
     /// LLVM IR as text, in the SPIR flavour.
-    pub fn to_spir(&self, kernels: &[&str]) -> Result<String, Diagnostic> {
-        rewarp_spirv::write_spir(self.for_opencl(kernels)?)
+    pub fn to_spir(&self, kernels: &[&str], options: Options) -> Result<String, Diagnostic> {
+        rewarp_spirv::write_spir(self.for_opencl(kernels)?, options)
     }
 
-    pub(crate) fn require_64_bit(&self) -> Result<(), Diagnostic> {
+    /// Refuses what only OpenCL's formats can hold.
+    pub(crate) fn require_portable(&self) -> Result<(), Diagnostic> {
+        if let Some(linkage) = &self.module.linkage {
+            let message = format!("the module uses {}, which only an OpenCL device has", linkage.feature);
+            return Err(Diagnostic::unsupported(message)
+                .help("write it with `--target spirv` or `--target llvm --flavour spir`"));
+        }
         if !self.module.is_32_bit {
             return Ok(());
         }
@@ -45,7 +53,11 @@ impl Program {
 
     fn for_opencl(&self, names: &[&str]) -> Result<Source, Diagnostic> {
         names.iter().try_for_each(|name| self.kernel(name).map(drop))?;
-        let is_wanted = |&id: &_| names.is_empty() || names.contains(&self.module.functions[id].name.as_str());
+        // A kernel may enqueue another.
+        let all = self.module.functions.keys().filter(|_| self.module.linkage.is_some());
+        let blocks: HashSet<Symbol> = all.flat_map(|id| self.module.references(id)).collect();
+        let is_named = |id| names.is_empty() || names.contains(&self.module.functions[id].name.as_str());
+        let is_wanted = |&id: &_| is_named(id) || blocks.contains(&Symbol::Function(id));
         let kernels: Vec<_> = self.module.kernels().map(|(id, _)| id).filter(is_wanted).collect();
         let Resolved { module, addressed } = self.resolve(&kernels)?;
         Ok(Source { module, kernels, addressed })

@@ -7,7 +7,7 @@ use rewarp_abi::{LaunchBounds, Parameter, VariableKind};
 use rustc_hash::FxHashSet;
 
 use crate::function::entities;
-use crate::{Diagnostic, Function, Op, Space, Symbol, Type};
+use crate::{Diagnostic, Function, Linkage, Op, Prototype, Role, Space, Symbol, Type};
 
 entities! {
     FunctionId "fn";
@@ -129,6 +129,8 @@ pub struct Module {
     /// Pointers take four bytes in memory and as parameters, though addresses keep their types. Only the writers for
     /// OpenCL accept such a module.
     pub is_32_bit: bool,
+    /// Only the writers for OpenCL accept a module that has this.
+    pub linkage: Option<Linkage>,
     pub functions: PrimaryMap<FunctionId, FunctionData>,
     pub variables: PrimaryMap<VariableId, VariableData>,
     pub positions: Positions,
@@ -158,6 +160,11 @@ impl Module {
     /// What a pointer is in memory.
     pub fn pointer_type(&self) -> Type {
         if self.is_32_bit { Type::I32 } else { Type::I64 }
+    }
+
+    /// How a function is declared to the outside, if it is.
+    pub fn declaration(&self, id: FunctionId) -> Option<&(Role, Prototype)> {
+        self.linkage.as_ref()?.functions.get(&id)
     }
 
     pub fn kernels(&self) -> impl Iterator<Item = (FunctionId, &Kernel)> {

@@ -1,6 +1,6 @@
 //! Atomics and fences, as OpenCL 1.2, OpenCL 2.0 and SPIR-V spell them.
 
-use rewarp_ir::expand::update_atomically;
+use rewarp_ir::expand::{from_bfloat, to_bfloat, update_atomically};
 use rewarp_ir::{Access, Atomic, Binary, Builder, Op, Ordering, Scope, Type, Value, Values};
 use smallvec::smallvec;
 
@@ -158,7 +158,8 @@ fn atomic(c: &mut Call) -> Outcome {
     };
     let (address, access) = (c.scalar(0)?, access(c, dialect, action, ty.bytes())?);
     let class = c.argument(0)?.class;
-    let is_real = ty.is_float() || class == Class::Half;
+    let is_bfloat = [class, c.result_class].contains(&Class::BFloat);
+    let is_real = ty.is_float() || is_bfloat || [class, c.result_class].contains(&Class::Half);
     let update = |b: &mut Builder, op, value| b.op(Op::Atomic(op, access), &[address, value], ty);
     let swap = |b: &mut Builder, values: [Value; 2]| {
         let [expected, new] = values.map(|value| b.bitcast(value, ty.as_int()));
@@ -166,11 +167,14 @@ fn atomic(c: &mut Call) -> Outcome {
         (b.bitcast(old, ty), b.eq(old, expected))
     };
     let update_real = |c: &mut Call, op| -> Outcome<Value> {
-        let value = c.real(operand, 0)?;
+        let value = c.scalar(operand)?;
+        if c.b.ty(value) != ty {
+            return Err(c.misused());
+        }
         Ok(update_atomically(c.b, access, address, ty, |b, old| {
-            let old = widen(b, old);
+            let [old, value] = [old, value].map(|real| if is_bfloat { from_bfloat(b, real) } else { widen(b, real) });
             let new = b.binary(op, old, value);
-            narrow(b, new, ty)
+            if is_bfloat { to_bfloat(b, new, None) } else { narrow(b, new, ty) }
         }))
     };
     let value = match action {

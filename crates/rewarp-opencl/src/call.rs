@@ -1,6 +1,6 @@
 //! A call of a built-in, with checked access to its arguments.
 
-use rewarp_ir::{Body, Builder, Diagnostic, FunctionData, Module, Op, Signature, Space, Type, Value, Values};
+use rewarp_ir::{Body, Builder, Diagnostic, FunctionData, Module, Op, Opaque, Signature, Space, Type, Value, Values};
 
 use crate::convert::{narrow, widen};
 
@@ -16,16 +16,16 @@ pub enum Class {
     Float,
     /// An IEEE half in an `I16`.
     Half,
-    Image {
-        dimensions: u8,
-    },
+    /// A bfloat16 in an `I16`.
+    BFloat,
+    Opaque(Opaque),
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Argument {
     pub lanes: Values,
     pub class: Class,
-    /// For a pointer, the space in which it is an address.
+    /// For a pointer, the space that it points into. An `I64` for shared or local memory is a generic address.
     pub space: Option<Space>,
     pub pointee_bytes: u32,
 }
@@ -71,7 +71,8 @@ impl<'a> Call<'a, '_> {
     }
 
     pub fn pointer(&self, index: usize) -> Outcome<(Value, Space)> {
-        Ok((self.scalar(index)?, self.argument(index)?.space.ok_or_else(|| self.misused())?))
+        let (address, space) = (self.scalar(index)?, self.argument(index)?.space.ok_or_else(|| self.misused())?);
+        Ok((address, if self.b.ty(address) == space.address_type() { space } else { Space::Generic }))
     }
 
     /// The type of the result's lanes.
@@ -133,5 +134,9 @@ pub(crate) fn is_true(b: &mut Builder, value: Value) -> Value {
 }
 
 pub(crate) fn generic(b: &mut Builder, (address, space): (Value, Space)) -> Value {
-    if space == Space::Generic { address } else { b.op(Op::ToGeneric(space), &[address], Type::I64) }
+    if space == Space::Generic || b.ty(address) != space.address_type() {
+        address
+    } else {
+        b.op(Op::ToGeneric(space), &[address], Type::I64)
+    }
 }

@@ -1,11 +1,11 @@
 //! Conversions, with their rounding and saturation.
 
 use rewarp_ir::expand::{self, to_half};
-use rewarp_ir::{Access, Binary, Builder, Convert, Op, Round, Rounded, Type, Unary, Value};
+use rewarp_ir::{Access, Binary, Builder, Convert, Diagnostic, Op, Round, Rounded, Type, Unary, Value, Values};
 use smallvec::smallvec;
 
-use crate::Class;
 use crate::call::{Call, Expansion, Outcome};
+use crate::{Argument, Class, float, group, relational};
 
 /// In the order of SPIR-V's `FPRoundingMode`. `None` is to nearest even.
 const ROUNDINGS: [(&str, Option<Round>); 4] =
@@ -73,10 +73,20 @@ impl Conversion {
         Some(Conversion { from, to, rounding, saturate: name.contains("_sat") || name.starts_with("Sat") })
     }
 
-    /// A real number of type `I16` is a half.
+    /// The same conversion between types of these classes, which may say that a real number is a bfloat16.
+    pub fn between(self, from: Class, to: Class) -> Conversion {
+        let refine = |own, class| if class == Class::BFloat { class } else { own };
+        Conversion { from: refine(self.from, from), to: refine(self.to, to), ..self }
+    }
+
+    /// A real number of type `I16` is a half, unless its class is `BFloat`.
     pub fn apply(self, b: &mut Builder, x: Value, ty: Type) -> Value {
-        let is_real = |class| matches!(class, Class::Float | Class::Half);
-        let x = if is_real(self.from) { widen(b, x) } else { x };
+        let is_real = |class| matches!(class, Class::Float | Class::Half | Class::BFloat);
+        let x = match self.from {
+            Class::BFloat => expand::from_bfloat(b, x),
+            from if is_real(from) => widen(b, x),
+            _ => x,
+        };
         let round = self.rounding.and_then(rounding_mode);
         let signed = self.from == Class::Signed;
         match (is_real(self.from), is_real(self.to)) {
@@ -92,6 +102,11 @@ impl Conversion {
                 let signed = self.to == Class::Signed;
                 let wide = b.convert(if signed { Convert::ToSigned } else { Convert::ToUnsigned }, x, at_least_32(ty));
                 self.resize(b, wide, signed, ty)
+            }
+            (true, true) if self.to == Class::BFloat => expand::to_bfloat(b, x, round),
+            (false, true) if self.to == Class::BFloat => {
+                let real = Conversion { to: Class::Float, ..self }.apply(b, x, Type::F64);
+                expand::to_bfloat(b, real, round)
             }
             (true, true) if ty == Type::I16 => to_half(b, x, round),
             (true, true) if ty == b.ty(x) => x,
@@ -149,8 +164,37 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
 
 fn convert(c: &mut Call) -> Outcome {
     let conversion = Conversion::named(c.name, c.argument(0)?.class).ok_or_else(|| c.misused())?;
-    let ty = c.result()?;
+    let (ty, conversion) = (c.result()?, conversion.between(c.argument(0)?.class, c.result_class));
     c.map(|b, [x]| conversion.apply(b, x, ty))
+}
+
+/// Runs `expansion`. Those that compute take any 16-bit float for a half, so they get and give `F32` for a bfloat16.
+pub(crate) fn around_bfloats(c: &mut Call, expansion: Expansion) -> Outcome {
+    let is_bfloat = |argument: &Argument| argument.class == Class::BFloat;
+    let gives_bfloat = c.result_class == Class::BFloat;
+    let computes = || [float::lookup, relational::lookup, group::lookup].iter().any(|family| family(c.name).is_some());
+    let moves_bits = ["select", "bitselect", "shuffle", "shuffle2"].contains(&c.name);
+    if !(gives_bfloat || c.arguments.iter().any(is_bfloat)) || moves_bits || !computes() {
+        return expansion(c);
+    }
+    if c.name == "nextafter" || c.arguments.iter().any(|argument| is_bfloat(argument) && argument.space.is_some()) {
+        return Err(Diagnostic::unsupported(format!("`{}` is not supported for bfloat16", c.name)));
+    }
+    let widened = |argument: &Argument| {
+        let mut argument = argument.clone();
+        if is_bfloat(&argument) {
+            argument.lanes.iter_mut().for_each(|lane| *lane = expand::from_bfloat(c.b, *lane));
+            argument.class = Class::Float;
+        }
+        argument
+    };
+    let arguments: Vec<Argument> = c.arguments.iter().map(widened).collect();
+    let results: Vec<Type> = c.results.iter().map(|&ty| if gives_bfloat { Type::F32 } else { ty }).collect();
+    let values: Values =
+        expansion(&mut Call { b: c.b, module: c.module, arguments: &arguments, results: &results, ..*c })?;
+    let narrow =
+        |value| if gives_bfloat && c.b.ty(value).is_float() { expand::to_bfloat(c.b, value, None) } else { value };
+    Ok(values.into_iter().map(narrow).collect())
 }
 
 /// SYCL's library passes the operand by reference.

@@ -12,8 +12,8 @@ use crate::call::{Call, Expansion, Outcome, is_true};
 use crate::convert::{narrow, widen};
 
 const SCRATCH: &str = "__opencl_group_scratch";
-const SPIRV_WORKGROUP: u64 = 2;
-const SPIRV_SUBGROUP: u64 = 3;
+pub(crate) const SPIRV_WORKGROUP: u64 = 2;
+pub(crate) const SPIRV_SUBGROUP: u64 = 3;
 
 /// In the order of SPIR-V's `GroupOperation`.
 #[derive(Clone, Copy, PartialEq)]

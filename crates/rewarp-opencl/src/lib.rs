@@ -8,27 +8,31 @@
 mod atomic;
 mod call;
 mod convert;
+mod device;
 mod dot;
 mod float;
 mod group;
 mod image;
 mod integer;
+mod linkage;
 mod mangling;
 mod memory;
-mod missing;
+
 mod printf;
 mod relational;
 mod work_item;
 
-use rewarp_ir::{Builder, Diagnostic, Module, Space, Type, Values};
+use rewarp_ir::{Builder, Diagnostic, Module, Opaque, Space, Type, Values};
 
 pub use self::call::{Argument, Class};
 use self::call::{Call, Expansion};
 pub use self::convert::{Conversion, narrow, widen};
+pub use self::device::{ENQUEUE, PIPES, feature_of, feature_of_type};
 pub use self::group::{block_threads, existing_lanes, fold_lanes, has_lane, identity, synchronise};
 pub use self::image::{ImageCall, ImageOperation, SamplerModes, handle_named};
+pub use self::linkage::{LINKABLE, export, import};
 pub use self::printf::{Specifier, constant_string, specifiers};
-pub use self::work_item::builtin_variable;
+pub use self::work_item::{builtin_variable, query_function};
 
 const FAMILIES: [fn(&str) -> Option<Expansion>; 12] = [
     work_item::lookup,
@@ -42,7 +46,7 @@ const FAMILIES: [fn(&str) -> Option<Expansion>; 12] = [
     group::lookup,
     image::lookup,
     printf::lookup,
-    missing::lookup,
+    device::lookup,
 ];
 
 fn lookup(name: &str) -> Option<Expansion> {
@@ -68,7 +72,7 @@ pub fn call(
     if arguments.iter().any(|argument| argument.lanes.is_empty()) {
         return Err(call.misused());
     }
-    let values = expansion(&mut call)?;
+    let values = convert::around_bfloats(&mut call, expansion)?;
     if values.iter().map(|&value| call.b.ty(value)).eq(results.iter().copied()) {
         Ok(values)
     } else {
@@ -80,13 +84,32 @@ pub fn call(
 #[derive(Clone, Debug)]
 pub struct Passed {
     pub lanes: Values,
-    /// For a pointer, the space in which it is an address.
+    /// For a pointer, as in [`Argument::space`].
     pub space: Option<Space>,
+    /// Where the type says more than the mangled name may.
+    pub class: Option<Class>,
 }
 
 /// Whether [`call_mangled`] knows this symbol.
 pub fn is_builtin(symbol: &str) -> bool {
     mangling::demangle(symbol).is_some_and(|function| is_known(function.name))
+}
+
+/// A function's name without its mangling, and without the prefixes of SPIR-V's spelling.
+pub fn plain_name(symbol: &str) -> &str {
+    mangling::demangle(symbol).map_or(symbol, |function| function.name)
+}
+
+/// The opaque type that a mangled name gives its parameter at `position`.
+pub fn opaque_parameter(symbol: &str, position: usize) -> Option<Opaque> {
+    let declared = *mangling::demangle(symbol)?.parameters.get(position)?;
+    if let (Class::Opaque(opaque), false) = (declared.class, declared.is_pointer) { Some(opaque) } else { None }
+}
+
+/// Whether what a built-in function, variable or instruction of this name does may depend on the size of sub-groups.
+pub fn involves_sub_groups(name: &str) -> bool {
+    let is_collective = name.starts_with("Group") && !name.ends_with("Decorate");
+    is_collective || name.contains("sub_group") || name.contains("Subgroup") || name.contains("SubGroup")
 }
 
 /// Expands a call of the function that LLVM IR names `symbol`. Pointers in the results are generic.
@@ -96,15 +119,16 @@ pub fn call_mangled(
     symbol: &str,
     passed: &[Passed],
     results: &[Type],
+    result_class: Option<Class>,
 ) -> Result<Values, Diagnostic> {
     let function = mangling::demangle(symbol)
         .ok_or_else(|| Diagnostic::unsupported(format!("`{symbol}` is not an OpenCL built-in")))?;
     let argument = |(index, passed): (usize, &Passed)| {
         let declared = function.parameters.get(index).copied().unwrap_or_default();
         let is_float = passed.lanes.iter().any(|&lane| builder.ty(lane).is_float());
-        let class = if is_float { Class::Float } else { declared.class };
+        let class = passed.class.unwrap_or(if is_float { Class::Float } else { declared.class });
         Argument { lanes: passed.lanes.clone(), class, space: passed.space, pointee_bytes: declared.bytes }
     };
     let arguments: Vec<Argument> = passed.iter().enumerate().map(argument).collect();
-    call(builder, module, function.name, &arguments, results, function.result)
+    call(builder, module, function.name, &arguments, results, result_class.unwrap_or(function.result))
 }

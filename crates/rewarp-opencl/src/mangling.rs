@@ -1,6 +1,9 @@
 //! The part of the Itanium C++ mangling that built-ins use.
 
+use rewarp_ir::Opaque;
+
 use crate::Class;
+use crate::image::handle_named;
 
 /// Declarations nest a few levels at most.
 const DEPTH_LIMIT: u32 = 16;
@@ -10,6 +13,7 @@ const DEPTH_LIMIT: u32 = 16;
 pub(crate) struct Declared {
     pub class: Class,
     pub bytes: u32,
+    pub is_pointer: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -32,7 +36,7 @@ pub(crate) fn demangle(symbol: &str) -> Option<Demangled<'_>> {
     };
     let mut parser = Parser { rest, substitutions: Vec::new(), template: Vec::new() };
     let whole = parser.name()?;
-    let suffixes = [("_Ru", Class::Unsigned), ("_Rhalf", Class::Half)];
+    let suffixes = [("_Ru", Class::Unsigned), ("_Rhalf", Class::Half), ("_RDF16b", Class::BFloat)];
     let mut result = suffixes.iter().find(|suffix| whole.contains(suffix.0)).map_or(Class::Signed, |suffix| suffix.1);
     if parser.eat("I") {
         parser.substitutions.push(Declared::default());
@@ -47,7 +51,7 @@ pub(crate) fn demangle(symbol: &str) -> Option<Demangled<'_>> {
 fn plain_name(name: &str) -> &str {
     let Some(name) = name.strip_prefix("__spirv_") else { return name };
     let name = name.strip_prefix("ocl_").unwrap_or(name);
-    if name.contains("Convert") { name } else { name.split("_R").next().unwrap_or(name) }
+    if name.contains("Convert") { name } else { name.split("_R").next().unwrap_or(name).trim_end_matches('_') }
 }
 
 struct Parser<'a> {
@@ -91,19 +95,20 @@ impl<'a> Parser<'a> {
     }
 
     fn declared(&mut self, depth: u32) -> Option<Declared> {
-        use Class::{Float, Half, Signed, Unsigned};
+        use Class::{BFloat, Float, Half, Signed, Unsigned};
         #[rustfmt::skip]
-        const BASIC: [(&str, Class, u32); 18] = [
+        const BASIC: [(&str, Class, u32); 20] = [
             ("v", Signed, 0), ("z", Signed, 0), ("b", Unsigned, 1), ("c", Signed, 1), ("a", Signed, 1),
             ("h", Unsigned, 1), ("s", Signed, 2), ("t", Unsigned, 2), ("i", Signed, 4), ("j", Unsigned, 4),
             ("l", Signed, 8), ("m", Unsigned, 8), ("x", Signed, 8), ("y", Unsigned, 8), ("f", Float, 4),
             ("d", Float, 8), ("Dh", Half, 2), ("DF16_", Half, 2),
+            ("DF16b", BFloat, 2), ("u6__bf16", BFloat, 2),
         ];
         if depth > DEPTH_LIMIT {
             return None;
         }
         if let Some(&(_, class, bytes)) = BASIC.iter().find(|(code, ..)| self.eat(code)) {
-            return Some(Declared { class, bytes });
+            return Some(Declared { class, bytes, is_pointer: false });
         }
         if self.eat("S") {
             let position = self.position()?;
@@ -115,7 +120,9 @@ impl<'a> Parser<'a> {
     }
 
     fn compound(&mut self, depth: u32) -> Option<Declared> {
-        if self.eat("P") || self.eat("U7_Atomic") {
+        if self.eat("P") || self.eat("R") {
+            Some(Declared { is_pointer: true, ..self.declared(depth)? })
+        } else if self.eat("U7_Atomic") {
             self.declared(depth)
         } else if self.eat("Dv") {
             let lanes = u8::try_from(self.number()?).ok()?;
@@ -142,13 +149,21 @@ impl<'a> Parser<'a> {
             self.rest = self.rest.trim_start_matches(['r', 'V', 'K']);
             self.declared(depth)
         } else {
-            let dimensions = self.name()?.strip_prefix("ocl_image").and_then(|rest| rest.get(..1)?.parse().ok());
             Some(Declared {
-                class: dimensions.map_or(Class::Signed, |dimensions| Class::Image { dimensions }),
-                bytes: 0,
+                class: opaque_named(self.name()?).map_or(Class::Signed, Class::Opaque),
+                ..Declared::default()
             })
         }
     }
+}
+
+/// Reads `ocl_image2d_ro`, for instance.
+fn opaque_named(name: &str) -> Option<Opaque> {
+    let name = name.strip_prefix("ocl_")?;
+    let accesses = [("_ro", "read_only"), ("_wo", "write_only"), ("_rw", "read_write")];
+    let stated = accesses.iter().find_map(|(suffix, access)| Some((name.strip_suffix(suffix)?, *access)));
+    let (name, access) = stated.unwrap_or((name, ""));
+    handle_named(&format!("{name}_t"), access)
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Vector loads and stores, copies by a work-group, and questions about address spaces.
 
 use rewarp_ir::expand::to_half;
-use rewarp_ir::{Access, Op, Space, Special, Type, Value, Values};
+use rewarp_ir::{Access, Op, Ordering, Space, Special, Terminator, Trap, Type, Value, Values};
 use smallvec::smallvec;
 
 use crate::call::{Call, Expansion, Outcome, generic};
@@ -19,6 +19,15 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
         _ if is_vector_access("vload") => load,
         _ if is_vector_access("vstore") => store,
         "prefetch" | "AssumeTrueKHR" => |_| Ok(Values::new()),
+        // SYCL's hooks for a profiler.
+        _ if name.starts_with("__itt_offload_") => |_| Ok(Values::new()),
+        "AbortKHR" => abort,
+        "Load" => |c| whole(c, None),
+        "Store" => |c| whole(c, Some(1)),
+        "GenericCastToPtr_ToGlobal" | "GenericCastToPtr_ToLocal" | "GenericCastToPtr_ToPrivate" => |c| {
+            let pointer = c.pointer(0)?;
+            Ok(smallvec![generic(c.b, pointer)])
+        },
         "SpecConstant" => |c| Ok(smallvec![c.integer(1, c.result()?)?]),
         "SpecConstantComposite" => |c| Ok(c.arguments.iter().flat_map(|part| part.lanes.clone()).collect()),
         "ExpectKHR" => |c| Ok(c.argument(0)?.lanes.clone()),
@@ -33,6 +42,37 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
         "GenericPtrMemSemantics" => |c| fence_flags(c, 8),
         _ => return None,
     })
+}
+
+fn abort(c: &mut Call) -> Outcome {
+    c.b.terminate(Terminator::Trap(Trap::Trap));
+    c.b.block = c.b.func.add_block();
+    Ok(Values::new())
+}
+
+/// `OpLoad` of a scalar or a vector, or `OpStore` of the argument `stored`.
+fn whole(c: &mut Call, stored: Option<usize>) -> Outcome {
+    const VOLATILE: u64 = 1;
+    const ALIGNED: u64 = 2;
+    let values = stored.map_or(Ok(&[][..]), |index| c.argument(index).map(|argument| &argument.lanes[..]))?;
+    let types: Vec<Type> = values.iter().map(|&value| c.b.ty(value)).chain(c.results.iter().copied()).collect();
+    let ((start, space), next) = (c.pointer(0)?, stored.unwrap_or(0) + 1);
+    let flags = c.constant(next).unwrap_or(0);
+    let align = c.constant(next + 1).filter(|_| flags & ALIGNED != 0).unwrap_or(8);
+    let mut loaded = Values::new();
+    for (lane, &ty) in types.iter().enumerate() {
+        if ty != types[0] || ty == Type::I1 {
+            return Err(c.misused());
+        }
+        let ordering = if flags & VOLATILE != 0 { Ordering::Volatile } else { Ordering::Plain };
+        let access = Access { ordering, ..Access::plain(space, 1 << (align as u32 | ty.bytes()).trailing_zeros()) };
+        let address = c.b.add(start, lane * ty.bytes() as usize);
+        match values.get(lane) {
+            Some(&value) => c.b.store(access, address, value),
+            None => loaded.push(c.b.load(access, address, ty)),
+        }
+    }
+    Ok(loaded)
 }
 
 /// The access and address of each of `lanes` elements of `ty`. The offset is argument `first`, and the pointer next.
@@ -85,7 +125,10 @@ fn copy(c: &mut Call, first: usize, strided: bool) -> Outcome {
         .map(|value| c.b.resize(value, Type::I64, false));
     let [target, source] = [target, source].map(|pointer| generic(c.b, pointer));
     // The stride applies to the side in global memory.
-    let gathers = c.b.op(Op::InSpace(Space::Shared), &[target], Type::I1);
+    let gathers = match c.argument(first)?.space {
+        Some(Space::Generic) => c.b.op(Op::InSpace(Space::Shared), &[target], Type::I1),
+        space => c.b.constant(Type::I1, u32::from(space == Some(Space::Shared))),
+    };
     let spaced = c.b.mul(stride, bytes);
     let dense = c.b.constant(Type::I64, bytes);
     let sides = [(target, c.b.select(gathers, dense, spaced)), (source, c.b.select(gathers, spaced, dense))];

@@ -1,10 +1,11 @@
 //! Where a work-item is, and among how many.
 
-use rewarp_ir::{Axis, Binary, Builder, Op, Special, Type, Value, Values};
+use rewarp_ir::{Axis, Binary, Builder, Declared, Module, Op, Prototype, Role, Special, Type, Value, Values};
 use smallvec::smallvec;
 
 use crate::call::{Call, Expansion, Outcome};
 use crate::group::block_threads;
+use crate::linkage;
 
 #[derive(Clone, Copy)]
 enum Query {
@@ -16,7 +17,9 @@ enum Query {
 }
 
 /// The function in OpenCL C, the variable in SPIR-V, and the value.
-const QUERIES: &[(&str, &str, Query)] = &[
+type Row = (&'static str, &'static str, Query);
+
+const QUERIES: &[Row] = &[
     ("get_global_id", "GlobalInvocationId", Query::Axes(global_id, 0)),
     ("get_global_size", "GlobalSize", Query::Axes(global_size, 1)),
     ("get_global_offset", "GlobalOffset", Query::Axes(|b, _| b.constant(Type::I64, 0), 0)),
@@ -41,9 +44,12 @@ const QUERIES: &[(&str, &str, Query)] = &[
     ("get_sub_group_gt_mask", "SubgroupGtMask", Query::Mask(|b, own| b.mul(own, -2))),
 ];
 
-fn find(name: &str) -> Option<Query> {
-    let variable = name.strip_prefix("BuiltIn");
-    QUERIES.iter().find(|query| query.0 == name || Some(query.1) == variable).map(|query| query.2)
+/// With the axis, if that is part of the name, as in SYCL's `GlobalInvocationId_x`.
+fn find(name: &str) -> Option<(&'static Row, Option<u32>)> {
+    let with_axis =
+        ["_x", "_y", "_z"].into_iter().zip(0..).find_map(|(end, axis)| Some((name.strip_suffix(end)?, Some(axis))));
+    let (variable, axis) = with_axis.unwrap_or((name.strip_prefix("BuiltIn").unwrap_or(name), None));
+    QUERIES.iter().find(|row| row.0 == name || row.1 == variable).map(|row| (row, axis))
 }
 
 pub(crate) fn lookup(name: &str) -> Option<Expansion> {
@@ -65,12 +71,34 @@ fn clock(c: &mut Call) -> Outcome {
 }
 
 /// The value of SPIR-V's built-in variable `name`, as `I64` lanes.
-pub fn builtin_variable(b: &mut Builder, name: &str) -> Option<Values> {
-    QUERIES.iter().find(|query| query.1 == name).map(|query| evaluate(b, query.2))
+pub fn builtin_variable(b: &mut Builder, module: &mut Module, name: &str) -> Option<Values> {
+    QUERIES.iter().find(|query| query.1 == name).map(|row| evaluate(b, module, row))
 }
 
-fn evaluate(b: &mut Builder, query: Query) -> Values {
+/// The function in OpenCL C that reads SPIR-V's built-in variable `name`.
+pub fn query_function(name: &str) -> Option<&'static str> {
+    QUERIES.iter().find(|row| row.1 == name).map(|row| row.0)
+}
+
+/// A launch by OpenCL may have an offset, fewer dimensions and smaller groups at its edges, which only the device knows.
+fn ask_device(b: &mut Builder, module: &mut Module, name: &str) -> Option<Values> {
+    let size = Declared::Scalar(module.pointer_type());
+    let result = match name {
+        _ if module.linkage.is_none() => return None,
+        "GlobalInvocationId" | "GlobalSize" | "GlobalOffset" | "EnqueuedWorkgroupSize" => {
+            Declared::Vector(size.into(), 3)
+        }
+        "GlobalLinearId" => size,
+        "WorkDim" => Declared::Scalar(Type::I32),
+        _ => return None,
+    };
+    let id = linkage::import(module, name, Role::Query, Prototype { params: Vec::new(), result });
+    Some(linkage::call(b, module, id, &[]).iter().map(|&lane| b.resize(lane, Type::I64, false)).collect())
+}
+
+fn evaluate(b: &mut Builder, module: &mut Module, &(_, name, query): &Row) -> Values {
     match query {
+        _ if let Some(values) = ask_device(b, module, name) => values,
         Query::Axes(along, _) => Axis::ALL.iter().map(|&axis| along(b, axis)).collect(),
         Query::Scalar(value) => smallvec![value(b)],
         Query::Mask(lanes) => {
@@ -84,10 +112,10 @@ fn evaluate(b: &mut Builder, query: Query) -> Values {
 }
 
 fn expand(c: &mut Call) -> Outcome {
-    let query = find(c.name).ok_or_else(|| c.misused())?;
-    let mut values = evaluate(c.b, query);
-    if let Query::Axes(_, beyond) = query {
-        let axis = c.integer(0, Type::I32)?;
+    let (row, named_axis) = find(c.name).ok_or_else(|| c.misused())?;
+    let mut values = evaluate(c.b, c.module, row);
+    if let Query::Axes(_, beyond) = row.2 {
+        let axis = if let Some(axis) = named_axis { c.b.constant(Type::I32, axis) } else { c.integer(0, Type::I32)? };
         let mut chosen = c.b.constant(Type::I64, beyond);
         for (index, &value) in values.iter().enumerate() {
             let is_this = c.b.eq(axis, index);

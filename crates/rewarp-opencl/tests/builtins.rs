@@ -18,10 +18,10 @@ fn function(symbol: &str, operands: &[&[Type]], results: &[Type]) -> Function {
     let (entry, mut params) = (func.entry, func.blocks[func.entry].params.clone().into_iter());
     let passed: Vec<_> = operands
         .iter()
-        .map(|lanes| Passed { lanes: params.by_ref().take(lanes.len()).collect(), space: None })
+        .map(|lanes| Passed { lanes: params.by_ref().take(lanes.len()).collect(), space: None, class: None })
         .collect();
     let mut b = Builder::new(&mut func, entry);
-    let values = call_mangled(&mut b, &mut Module::default(), symbol, &passed, results).unwrap();
+    let values = call_mangled(&mut b, &mut Module::default(), symbol, &passed, results, None).unwrap();
     b.terminate(Terminator::Return(values));
     verify(&func).unwrap();
     func
@@ -131,7 +131,7 @@ fn packed_dot_products_follow_their_signs() {
 
 #[test]
 fn lengths_neither_overflow_nor_underflow() {
-    let length = function("_Z6lengthDv2_f", &[&[Type::F32; 2]], &[Type::F32]);
+    let length = function("_Z6lengthDv2_f", &[&[Type::F32; 2]], &[Type::F32], None);
     for scale in [1.0, 2f32.powi(100), 2f32.powi(-100)] {
         let [x, y, expected] = [3.0, 4.0, 5.0].map(|side: f32| u64::from((side * scale).to_bits()));
         assert_eq!(call(&length, &[x, y]), [expected]);
@@ -143,7 +143,7 @@ fn a_call_with_too_few_operands_is_an_error() {
     let mut func = Function::new(&[]);
     let entry = func.entry;
     let error =
-        call_mangled(&mut Builder::new(&mut func, entry), &mut Module::default(), "_Z3powff", &[], &[Type::F32]);
+        call_mangled(&mut Builder::new(&mut func, entry), &mut Module::default(), "_Z3powff", &[], &[Type::F32], None);
     assert!(error.unwrap_err().message.contains("`pow` has the wrong number"));
 }
 
@@ -158,8 +158,9 @@ fn collective(symbol: &str, values: &[u32], constants: &[u32]) -> Vec<u32> {
     let address = b.add(offset, Evaluator::GLOBAL);
     let mut operands = vec![b.load(access, address, Type::I32)];
     operands.extend(constants.iter().map(|&number| b.constant(Type::I32, number)));
-    let passed: Vec<_> = operands.iter().map(|&lane| Passed { lanes: [lane][..].into(), space: None }).collect();
-    let result = call_mangled(&mut b, &mut module, symbol, &passed, &[Type::I32]).unwrap()[0];
+    let passed: Vec<_> =
+        operands.iter().map(|&lane| Passed { lanes: [lane][..].into(), space: None, class: None }).collect();
+    let result = call_mangled(&mut b, &mut module, symbol, &passed, &[Type::I32], None).unwrap()[0];
     b.store(access, address, result);
     b.terminate(Terminator::Return(Values::new()));
     verify(&func).unwrap();

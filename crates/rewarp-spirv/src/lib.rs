@@ -5,7 +5,7 @@ mod read;
 mod spir;
 mod write;
 
-pub use read::{Specialisation, is_spirv, read};
+pub use read::{ReadOptions, Specialisation, is_spirv, read};
 pub use spir::write_spir;
 pub use write::{Options, Source, write};
 

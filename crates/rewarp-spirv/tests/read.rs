@@ -5,7 +5,7 @@ mod common;
 use common::{launch, tool};
 use rewarp_ir::Module;
 use rewarp_ir::passes::inline_calls;
-use rewarp_spirv::{Options, Source, read, write};
+use rewarp_spirv::{Options, ReadOptions, Source, read, write};
 
 const TEMPLATE: &str = r#"OpCapability Addresses
     OpCapability Kernel
@@ -52,7 +52,7 @@ fn source(declarations: &str, code: &str) -> String {
 }
 
 fn load(text: &str) -> Result<Module, String> {
-    read("test.spv", &assemble(text, "spv1.4"), &[]).map_err(|error| error.to_string())
+    read("test.spv", &assemble(text, "spv1.4"), Default::default()).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -62,14 +62,17 @@ fn every_version_and_byte_order_is_read() {
         if minor % 2 == 1 {
             bytes.chunks_mut(4).for_each(<[u8]>::reverse);
         }
-        assert_eq!(launch(read("test.spv", &bytes, &[]).unwrap(), [2, 1, 1], &[1, 2]), [25, 50]);
+        assert_eq!(launch(read("test.spv", &bytes, Default::default()).unwrap(), [2, 1, 1], &[1, 2]), [25, 50]);
     }
 }
 
 #[test]
 fn constants_are_specialised() {
     let bytes = assemble(&source("", MULTIPLY), "spv1.4");
-    let with = |text: &str| read("test.spv", &bytes, &[text.parse().unwrap()]).map_err(|error| error.message);
+    let with = |text: &str| {
+        read("test.spv", &bytes, ReadOptions { specialisations: &[text.parse().unwrap()], linkable: false })
+            .map_err(|error| error.message)
+    };
     assert_eq!(launch(with("7=-3").unwrap(), [1; 3], &[2]), [18]);
     assert_eq!(with("8=1").unwrap_err(), "the module has no specialisation constant 8");
     assert!(with("7=4294967296").unwrap_err().contains("does not suit"));
@@ -138,7 +141,7 @@ fn what_is_left_out_is_refused_by_name() {
 fn a_truncated_module_is_an_error_with_a_word_offset() {
     let bytes = assemble(&source("", MULTIPLY), "spv1.4");
     for length in 0..bytes.len() {
-        let error = read("test.spv", &bytes[..length], &[]).unwrap_err().to_string();
+        let error = read("test.spv", &bytes[..length], Default::default()).unwrap_err().to_string();
         assert!(error.contains("at word "), "{length} bytes: {error}");
     }
 }
@@ -148,7 +151,7 @@ fn a_changed_word_is_read_or_refused_with_its_place() {
     let bytes = assemble(&source("", MULTIPLY), "spv1.4");
     for (at, word) in (0..bytes.len()).step_by(4).flat_map(|at| (0..24).chain([u32::MAX]).map(move |word| (at, word))) {
         let changed = [&bytes[..at], &word.to_le_bytes(), &bytes[at + 4..]].concat();
-        let error = read("test.spv", &changed, &[]).err().map(|error| error.to_string());
+        let error = read("test.spv", &changed, Default::default()).err().map(|error| error.to_string());
         assert!(error.as_ref().is_none_or(|error| error.contains("at word ")), "{error:?}");
     }
 }

@@ -46,7 +46,7 @@ fn listing(code: &str, options: Options) -> String {
 }
 
 fn round_trip(code: &str, shape: [u32; 3], words: &[u32]) -> Vec<u32> {
-    launch(read("test.spv", &written(code, Options::default()).unwrap(), &[]).unwrap(), shape, words)
+    launch(read("test.spv", &written(code, Options::default()).unwrap(), Default::default()).unwrap(), shape, words)
 }
 
 fn assert_same(code: &str) {

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use rewarp_compiler::{AmdGpu, Effort, Image, NvidiaGpu, Program, SpirvOptions, Stage, Standalone, Variant};
+use rewarp_compiler::{
+    AmdGpu, Effort, Image, NvidiaGpu, Program, SpirvOptions, SpirvReadOptions, Stage, Standalone, Variant,
+};
 
 use crate::crash;
 use crate::input::Inputs;
@@ -100,14 +102,16 @@ impl Compile {
         };
         let (mut program, kernels) = crash::while_reading(&images, || self.load(&images, architecture))?;
         program.set_bounds(self.bounds.launch_bounds());
+        let options = SpirvOptions { sub_groups: self.opencl.sub_groups, offloaded: false };
         let bytes = match self.target {
             Target::Cpu => self.for_cpu(&program, &kernels)?,
             Target::Ptx => program.to_ptx(&kernels, nvidia()?)?.into(),
             Target::Amdgcn => program.to_amdgpu(&kernels, AmdGpu::named(arch.unwrap_or("gfx1100"))?)?,
-            Target::Spirv => {
-                program.to_spirv(&kernels, SpirvOptions { sub_groups: self.opencl.sub_groups, offloaded: false })?
+            Target::Spirv => program.to_spirv(&kernels, options)?,
+            Target::Llvm if self.opencl.wants_spir(&program) => program.to_spir(&kernels, options)?.into(),
+            Target::Llvm if options.sub_groups => {
+                fail!("--sub-groups is for SPIR-V and SPIR"; help: "add --flavour spir")
             }
-            Target::Llvm if self.opencl.wants_spir(&program) => program.to_spir(&kernels)?.into(),
             Target::Llvm => program.to_nvvm(&kernels, nvidia()?)?.into(),
         };
         match self.output.as_deref().filter(|&path| path != "-") {
@@ -122,8 +126,11 @@ impl Compile {
     fn check_options(&self) -> Result<()> {
         match self.target {
             Target::Spirv if self.arch.is_some() => fail!("SPIR-V has no architectures"; help: "leave --arch out"),
-            target if self.opencl.sub_groups && !matches!(target, Target::Spirv) => {
-                fail!("--sub-groups is for SPIR-V"; help: "add --target spirv, or leave it out")
+            target if self.opencl.linkable && !matches!(target, Target::Spirv | Target::Llvm) => {
+                fail!("--linkable is for SPIR-V and SPIR"; help: "add --target spirv, or leave it out")
+            }
+            target if self.opencl.sub_groups && !matches!(target, Target::Spirv | Target::Llvm) => {
+                fail!("--sub-groups is for SPIR-V and SPIR"; help: "add --target spirv, or leave it out")
             }
             target if self.cpu.explain && !matches!(target, Target::Cpu) => {
                 fail!("--explain is for a CPU"; help: "add --target cpu, or leave it out")
@@ -141,17 +148,23 @@ impl Compile {
         if !specialisations.is_empty() && !images.iter().any(Image::is_spirv) {
             fail!("--spec-constant is for SPIR-V input"; help: "leave it out for this input");
         }
+        let linkable = self.opencl.linkable;
         let (program, kernels) = if images.iter().any(Image::is_llvm) {
             let prints = matches!(self.target, Target::Cpu | Target::Ptx | Target::Llvm | Target::Spirv);
-            (self.llvm.read(images, &self.kernels, architecture, prints)?, Vec::new())
+            (self.llvm.read(images, &self.kernels, architecture, prints, linkable)?, Vec::new())
         } else if self.llvm.are_given() {
             fail!("--by-reference and --debug-level are for LLVM IR"; help: "leave them out for this input");
         } else if images.iter().any(Image::is_spirv) {
-            (Program::from_spirv(images, specialisations)?, chosen.collect())
+            (Program::from_spirv(images, SpirvReadOptions { specialisations, linkable })?, chosen.collect())
+        } else if linkable {
+            fail!("--linkable is for OpenCL input"; help: "leave it out for this input");
         } else {
             (Program::load(images, architecture)?, chosen.collect())
         };
-        if program.interface().kernels.is_empty() {
+        if program.interface().kernels.is_empty() && !linkable {
+            if program.is_opencl() {
+                fail!("the input has no kernel"; help: "name one with --kernel, or translate its functions with --linkable");
+            }
             fail!("the input has no kernel";
                 help: "a kernel is `__global__` in CUDA, `.entry` in PTX, and what --kernel names in LLVM IR");
         }

@@ -12,6 +12,9 @@ pub struct OpenClOptions {
     /// Write warps as sub-groups, for a device whose sub-groups are 32 consecutive work-items
     #[arg(long)]
     pub sub_groups: bool,
+    /// Keep OpenCL input's imports, exports and kernel parameters as they are, for an OpenCL runtime to link
+    #[arg(long)]
+    pub linkable: bool,
     /// The flavour of `--target llvm` [default: spir for OpenCL input, and otherwise nvvm]
     #[arg(long, alias = "flavor")]
     pub flavour: Option<Flavour>,

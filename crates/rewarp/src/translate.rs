@@ -53,7 +53,14 @@ impl LlvmOptions {
     }
 
     /// Reads LLVM IR for a target that may or may not be able to print.
-    pub fn read(&self, images: &[Image], kernels: &[String], architecture: u32, prints: bool) -> Result<Program> {
+    pub fn read(
+        &self,
+        images: &[Image],
+        kernels: &[String],
+        architecture: u32,
+        prints: bool,
+        linkable: bool,
+    ) -> Result<Program> {
         let debug_level = match self.debug_level.unwrap_or(prints.into()) {
             0 => DebugLevel::Silent,
             _ if !prints => fail!("this target cannot print an exception"; help: "use --debug-level 0"),
@@ -61,6 +68,6 @@ impl LlvmOptions {
             _ => DebugLevel::Backtrace,
         };
         let (kernels, by_reference) = (kernels.to_vec(), self.by_reference.clone());
-        Ok(Program::from_llvm(images, &ReadOptions { kernels, by_reference, debug_level, architecture })?)
+        Ok(Program::from_llvm(images, &ReadOptions { kernels, by_reference, debug_level, architecture, linkable })?)
     }
 }

@@ -76,7 +76,7 @@ impl<'m> FunctionReader<'_, '_, 'm> {
         let results = self.layout.types(call.ty())?;
         let values = match Callee::of(call, self.layout.flavour) {
             Some(Callee::Hint) | None => results.iter().map(|&ty| self.b.func.undefined(ty)).collect(),
-            Some(Callee::Intrinsic(name)) => self.intrinsic(&name, call)?,
+            Some(Callee::Intrinsic(name)) => self.intrinsic(&name, call, &call.arguments())?,
             Some(Callee::Nvvm(name)) if is_texture_instruction(&name) => {
                 self.outlined(call, format!("@llvm.nvvm.{name}"), |this| this.nvvm_intrinsic(&name, call))?
             }
@@ -166,48 +166,6 @@ impl<'m> FunctionReader<'_, '_, 'm> {
         let params = args.iter().map(|&arg| self.b.ty(arg)).collect();
         let id = self.reader.external(name, Signature { params, results: results.to_vec() })?;
         Ok(self.b.inst(Op::Call(id), args, results))
-    }
-
-    fn opencl(&mut self, name: &str, call: Node<'m>, results: &[Type]) -> Result<Values> {
-        let mut passed = Vec::new();
-        for argument in call.arguments() {
-            passed.push(rewarp_opencl::Passed { lanes: self.value(argument)?, space: self.space(argument).ok() });
-        }
-        let returned = self.space(call).ok();
-        let wanted = if returned.is_some() { &[Type::I64] } else { results };
-        let mut values = rewarp_opencl::call_mangled(&mut self.b, &mut self.reader.module, name, &passed, wanted)?;
-        if let (Some(space), [address]) = (returned, &mut values[..]) {
-            *address = self.move_address(*address, rewarp_ir::Space::Generic, space);
-        }
-        Ok(values)
-    }
-
-    /// What `load` reads, if `source` lies in one of SPIR-V's built-in variables.
-    pub fn built_in_variable(&mut self, source: Node<'m>, load: Node<'m>) -> Result<Option<Values>> {
-        if self.layout.flavour != Flavour::Spir {
-            return Ok(None);
-        }
-        let variable = source.base();
-        let name = variable.name();
-        let built_in = name.strip_prefix("__spirv_BuiltIn");
-        let Some(all) = built_in.and_then(|name| rewarp_opencl::builtin_variable(&mut self.b, name)) else {
-            return Ok(None);
-        };
-        let (mut node, mut offset, lanes) = (source, 0, self.lanes(load)?);
-        while node != variable {
-            if node.opcode() == Some(llvm_sys::LLVMOpcode::LLVMGetElementPtr) {
-                let (constant, scaled) = self.layout.offsets(node);
-                offset += if scaled.is_empty() { constant } else { i64::from(i32::MIN) };
-            }
-            node = node.operands()[0];
-        }
-        let Some(chosen) = usize::try_from(offset / i64::from(self.layout.unit.pointer_bytes(0)))
-            .ok()
-            .and_then(|first| all.get(first..first + lanes.values()))
-        else {
-            return Err(Diagnostic::unsupported(format!("`{name}` must be read at a constant index")));
-        };
-        Ok(Some(chosen.iter().map(|&lane| self.b.resize(lane, lanes.leaf.ty().as_int(), false)).collect()))
     }
 }
 

@@ -25,6 +25,8 @@ pub struct FunctionReader<'a, 'r, 'm> {
     pub values: FxHashMap<Node<'m>, Values>,
     /// The pointers that hold an address in the parameter space, whatever their type says.
     pub in_parameters: FxHashSet<Node<'m>>,
+    /// The instructions that point into one of SPIR-V's built-in variables, and so have no value.
+    pub in_built_ins: FxHashSet<Node<'m>>,
     /// PTX's carry flag, which passes from one piece of inline assembly to the next.
     pub carry: Option<rewarp_ir::Variable>,
     plan: Plan<'m>,
@@ -46,6 +48,7 @@ pub fn read<'m>(reader: &mut Reader<'_, 'm>, function: Node<'m>, entry: Option<&
         function,
         values: FxHashMap::default(),
         in_parameters: FxHashSet::default(),
+        in_built_ins: FxHashSet::default(),
         carry: None,
         blocks: FxHashMap::default(),
         pending: Vec::new(),
@@ -118,6 +121,8 @@ impl<'m> FunctionReader<'_, '_, 'm> {
                     let scalars = self.values.get(&instruction).map_or(0, |values| values.len());
                     self.spend(scalars * instruction.operands().len())?;
                 }
+                Some(LLVMGetElementPtr | LLVMAddrSpaceCast | LLVMBitCast)
+                    if self.note_built_in_pointer(instruction) => {}
                 Some(LLVMGetElementPtr) if is_computed_at_each_use(instruction) => {}
                 Some(LLVMRet | LLVMBr | LLVMSwitch | LLVMUnreachable) => return self.terminator(block, instruction),
                 opcode => {
@@ -234,6 +239,9 @@ impl<'m> FunctionReader<'_, '_, 'm> {
             }
             LLVMConstantAggregateZeroValueKind | LLVMConstantPointerNullValueKind | LLVMConstantTargetNoneValueKind => {
                 types.into_iter().map(|ty| self.b.constant(ty, 0)).collect()
+            }
+            LLVMInstructionValueKind if self.in_built_ins.contains(&node) => {
+                return Err(Diagnostic::unsupported("a built-in variable can only be loaded from"));
             }
             LLVMInstructionValueKind if is_computed_at_each_use(node) => self.instruction(node)?,
             LLVMConstantExprValueKind => self.instruction(node)?,

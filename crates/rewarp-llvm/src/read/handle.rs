@@ -153,6 +153,7 @@ pub enum Shape<'m> {
 impl<'m> Ty<'m> {
     accessors! { raw:
         fn text() -> String { take_message(LLVMPrintTypeToString(raw)) }
+        fn is_packed() -> bool { LLVMGetTypeKind(raw) == LLVMTypeKind::LLVMStructTypeKind && LLVMIsPackedStruct(raw) != 0 }
         fn is_variadic() -> bool { LLVMGetTypeKind(raw) == LLVMTypeKind::LLVMFunctionTypeKind && LLVMIsFunctionVarArg(raw) != 0 }
         fn shape() -> Shape<'m> {
             use LLVMTypeKind::*;

@@ -17,6 +17,7 @@ const HINTS: &[&str] = &[
     "llvm.donothing",
     "llvm.experimental.noalias.scope.decl",
     "llvm.fake.use",
+    "llvm.instrprof.",
     "llvm.invariant.",
     "llvm.julia.gc_preserve_",
     "llvm.lifetime.",
@@ -58,8 +59,7 @@ fn integer_operation(name: &str) -> Option<Binary> {
 
 impl<'m> FunctionReader<'_, '_, 'm> {
     /// `name` is what follows `llvm.`.
-    pub fn intrinsic(&mut self, name: &str, call: Node<'m>) -> Result<Values> {
-        let args = call.arguments();
+    pub fn intrinsic(&mut self, name: &str, call: Node<'m>, args: &[Node<'m>]) -> Result<Values> {
         let words: Vec<&str> = name.split('.').collect();
         let unsupported = || {
             Diagnostic::unsupported(format!("the intrinsic `llvm.{name}` is not supported"))
@@ -68,15 +68,16 @@ impl<'m> FunctionReader<'_, '_, 'm> {
         let (first, signed) = (words[0], name.starts_with('s'));
         let operation = || first.get(1..).and_then(integer_operation).ok_or_else(unsupported);
         let count = |this: &mut Self, op| this.map_ints(&args[..1], |b, x| x[0].count(b, op).limbs);
-        let funnel = |this: &mut Self, op| this.map_ints(&args, |b, x| x[0].funnel(b, op, &x[1], &x[2]).limbs);
-        let unary = |this: &mut Self, op| this.map_floats(&args, |b, x| b.unary(op, x[0]));
-        let binary = |this: &mut Self, op| this.map_floats(&args, |b, x| b.binary(op, x[0], x[1]));
+        let funnel = |this: &mut Self, op| this.map_ints(args, |b, x| x[0].funnel(b, op, &x[1], &x[2]).limbs);
+        let unary = |this: &mut Self, op| this.map_floats(args, |b, x| b.unary(op, x[0]));
+        let binary = |this: &mut Self, op| this.map_floats(args, |b, x| b.binary(op, x[0], x[1]));
         // LLVM checks the operands only of the intrinsics that it knows.
         if !call.callee().is_some_and(Node::is_known_intrinsic) {
             return Err(unsupported());
         }
         match words[..] {
             ["expect" | "annotation" | "ssa" | "arithmetic" | "launder" | "strip" | "ptr", ..] => self.value(args[0]),
+            ["experimental", "constrained", ref rest @ ..] => self.constrained(&rest.join("."), call),
             ["is", "constant", ..] => Ok(one(self.b.constant(Type::I1, 0))),
             ["objectsize", ..] => {
                 let unknown = if args[1].as_integer() == Some(0) { -1 } else { 0 };
@@ -96,7 +97,7 @@ impl<'m> FunctionReader<'_, '_, 'm> {
             }
             ["ptrmask", ..] => {
                 let leaf = self.lanes(call)?.leaf;
-                self.map_ints(&args, |b, x| {
+                self.map_ints(args, |b, x| {
                     let masked = x[1].resize(b, x[0].bits, true).binary(b, Binary::And, &x[0]);
                     leaf.of_bits(b, &masked)
                 })
@@ -108,19 +109,19 @@ impl<'m> FunctionReader<'_, '_, 'm> {
 
             ["smin" | "smax" | "umin" | "umax", ..] => {
                 let op = integer_operation(first).ok_or_else(unsupported)?;
-                self.map_ints(&args, |b, x| x[0].binary(b, op, &x[1]).limbs)
+                self.map_ints(args, |b, x| x[0].binary(b, op, &x[1]).limbs)
             }
             ["abs", ..] => self.map_ints(&args[..1], |b, x| x[0].abs(b).limbs),
             ["ctpop", ..] => count(self, Unary::Popcount),
             ["ctlz", ..] => count(self, Unary::LeadingZeros),
             ["cttz", ..] => count(self, Unary::TrailingZeros),
-            ["bswap", ..] => self.map_ints(&args, |b, x| x[0].swap_bytes(b).limbs),
-            ["bitreverse", ..] => self.map_ints(&args, |b, x| x[0].reverse_bits(b).limbs),
+            ["bswap", ..] => self.map_ints(args, |b, x| x[0].swap_bytes(b).limbs),
+            ["bitreverse", ..] => self.map_ints(args, |b, x| x[0].reverse_bits(b).limbs),
             ["fshl", ..] => funnel(self, Op::FunnelLeft),
             ["fshr", ..] => funnel(self, Op::FunnelRight),
             ["scmp" | "ucmp", ..] => {
                 let (less, bits) = (if signed { Compare::LtS } else { Compare::LtU }, self.lanes(call)?.leaf.bits());
-                self.map_ints(&args, |b, x| {
+                self.map_ints(args, |b, x| {
                     let [below, above] = [0, 1].map(|side| x[side].compare(b, less, &x[1 - side]));
                     let [below, above] = [below, above].map(|flag| Int::of(b, flag).resize(b, bits, false));
                     above.binary(b, Binary::Sub, &below).limbs
@@ -130,11 +131,11 @@ impl<'m> FunctionReader<'_, '_, 'm> {
             ["fptoui", "sat", ..] => self.cast(LLVMOpcode::LLVMFPToUI, args[0], call),
             [_, "sat", ..] => {
                 let op = operation()?;
-                self.map_ints(&args, |b, x| x[0].saturating(b, op, signed, &x[1]).limbs)
+                self.map_ints(args, |b, x| x[0].saturating(b, op, signed, &x[1]).limbs)
             }
             [_, "with", "overflow", ..] => {
                 let (op, mut flags) = (operation()?, Values::new());
-                let mut results = self.map_ints(&args, |b, x| {
+                let mut results = self.map_ints(args, |b, x| {
                     let (result, wrapped) = x[0].overflowing(b, op, signed, &x[1]);
                     flags.push(wrapped);
                     result.limbs
@@ -142,7 +143,7 @@ impl<'m> FunctionReader<'_, '_, 'm> {
                 results.extend(flags);
                 Ok(results)
             }
-            ["vector", "reduce", operation, ..] => self.reduce(operation, &args)?.ok_or_else(unsupported),
+            ["vector", "reduce", operation, ..] => self.reduce(operation, args)?.ok_or_else(unsupported),
             ["vector", "reverse", ..] => {
                 let width = self.lanes(call)?.leaf.values();
                 Ok(self.value(args[0])?.chunks(width).rev().flatten().copied().collect())
@@ -154,14 +155,14 @@ impl<'m> FunctionReader<'_, '_, 'm> {
             ["ceil", ..] => unary(self, Unary::Ceil),
             ["trunc", ..] => unary(self, Unary::Trunc),
             ["rint" | "nearbyint" | "roundeven", ..] => unary(self, Unary::RoundEven),
-            ["canonicalize", ..] => self.map_floats(&args, |b, x| b.fmul(x[0], 1.0)),
+            ["canonicalize", ..] => self.map_floats(args, |b, x| b.fmul(x[0], 1.0)),
             ["copysign", ..] => binary(self, Binary::CopySign),
             ["minnum" | "minimumnum", ..] => binary(self, Binary::FMin),
             ["maxnum" | "maximumnum", ..] => binary(self, Binary::FMax),
-            ["minimum", ..] => self.map_floats(&args, |b, x| nan_propagating(b, Binary::FMin, x[0], x[1])),
-            ["maximum", ..] => self.map_floats(&args, |b, x| nan_propagating(b, Binary::FMax, x[0], x[1])),
+            ["minimum", ..] => self.map_floats(args, |b, x| nan_propagating(b, Binary::FMin, x[0], x[1])),
+            ["maximum", ..] => self.map_floats(args, |b, x| nan_propagating(b, Binary::FMax, x[0], x[1])),
             ["fma" | "fmuladd", ..] => {
-                let (all, Lanes { leaf, count }) = (self.all_values(&args)?, self.lanes(call)?);
+                let (all, Lanes { leaf, count }) = (self.all_values(args)?, self.lanes(call)?);
                 let count = count as usize;
                 Ok((0..count)
                     .map(|lane| float::fma(&mut self.b, leaf, [0, 1, 2].map(|at| all[at * count + lane])))
@@ -177,7 +178,7 @@ impl<'m> FunctionReader<'_, '_, 'm> {
                 let wide = self.floats(args[0])?[0];
                 Ok(one(float::narrow(&mut self.b, Leaf::Half, wide)))
             }
-            _ => self.mathematics(first, &args, call)?.ok_or_else(unsupported),
+            _ => self.mathematics(first, args, call)?.ok_or_else(unsupported),
         }
     }
 

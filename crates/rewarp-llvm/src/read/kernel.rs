@@ -1,16 +1,20 @@
 //! Finds the kernels, with their parameters and launch bounds, and reads the parameters on entry.
 
 use llvm_sys::{LLVMCallConv, LLVMLinkage, LLVMOpcode};
-use rewarp_abi::{FailureKind, ImageType, LaunchBounds, Parameter, ParameterKind};
-use rewarp_ir::{Access, Diagnostic, Kernel, Op, Space, Storage, Symbol, Type, VariableData};
+use rewarp_abi::{FailureKind, LaunchBounds, Parameter, ParameterKind};
+use rewarp_ir::{Access, Diagnostic, Kernel, Op, Opaque, Space, Storage, Symbol, Type, VariableData};
+
+use rewarp_opencl::{involves_sub_groups, plain_name};
 
 use super::function::{FunctionReader, one};
-use super::handle::{Node, Shape, Ty, Unit};
+use super::handle::{Node, Shape, Unit};
 use super::layout::{Flavour, Layout, Leaf};
+use super::linkage::opaque_parameter_of;
 use super::memory::Pointer;
 use super::{ReadOptions, Result, demangled, intrinsic};
 
 const PTX_KERNEL: u32 = 71;
+const SPIR_FUNCTION: u32 = 75;
 const SPIR_KERNEL: u32 = 76;
 const KERNEL_MARK: &str = "rewarp-kernel";
 const SPIR_MARK: &str = "rewarp-spir-kernel";
@@ -30,6 +34,7 @@ enum Passing {
 pub struct Entry<'m> {
     pub function: Node<'m>,
     pub kernel: Kernel,
+    pub sub_group: Option<u32>,
     passing: Vec<Passing>,
 }
 
@@ -60,24 +65,47 @@ fn bounds(function: Node) -> LaunchBounds {
     }
 }
 
-/// Reads `target("spirv.Image", void, dim, depth, arrayed, multisampled, sampled, format, access)`.
-fn handle_kind(ty: Ty) -> ParameterKind {
-    let text = ty.text();
-    let numbers: Vec<u8> = text.split([',', ')']).filter_map(|number| number.trim().parse().ok()).collect();
-    match numbers[..] {
-        [dim, depth, arrayed, _, _, _, access] => {
-            ParameterKind::Image(ImageType { dim, depth: depth == 1, arrayed: arrayed == 1, access })
-        }
-        _ if text.contains("Sampler") => ParameterKind::Sampler,
-        _ => ParameterKind::Integer,
-    }
+/// The numbers of a mode that the Khronos translator's `spirv.ExecutionMode` gives a kernel.
+fn execution_mode(unit: Unit, function: Node, mode: u64) -> Option<Vec<u64>> {
+    let entries = unit.named_metadata(c"spirv.ExecutionMode").into_iter().map(Node::operands);
+    let mut own = entries.filter(|entry| entry.first() == Some(&function));
+    let found = own.find(|entry| entry.get(1).and_then(|number| number.as_integer()) == Some(mode))?;
+    found[2..].iter().map(|number| number.as_integer()).collect()
 }
 
-/// Older compilers pass images and samplers as pointers, and say what they are in metadata.
-fn described_handle(function: Node, position: usize) -> Option<ParameterKind> {
-    let word = |kind| Some(function.metadata(kind)?.operands().get(position)?.text().split('"').nth(1)?.to_owned());
-    let name = word("kernel_arg_base_type").or_else(|| word("kernel_arg_type"))?;
-    rewarp_opencl::handle_named(&name, &word("kernel_arg_access_qual").unwrap_or_default())
+/// The size of sub-group that a kernel requires. Refuses the modes that would change its results.
+fn required_sub_group(unit: Unit, function: Node) -> Result<Option<u32>> {
+    const SUBGROUP_SIZE: u64 = 35;
+    const REFUSED: [(u64, &str); 4] = [
+        (4460, "DenormFlushToZero"),
+        (4463, "RoundingModeRTZ"),
+        (5620, "RoundingModeRTPINTEL"),
+        (5621, "RoundingModeRTNINTEL"),
+    ];
+    let name = function.name();
+    if let Some((_, mode)) = REFUSED.iter().find(|row| execution_mode(unit, function, row.0).is_some()) {
+        return Err(Diagnostic::unsupported(format!(
+            "the execution mode `{mode}` of the kernel `{name}` is not supported"
+        ))
+        .note("arithmetic is IEEE's default"));
+    }
+    let stated = function.metadata("intel_reqd_sub_group_size").and_then(|it| it.operands().first()?.as_integer());
+    let size = stated.or_else(|| execution_mode(unit, function, SUBGROUP_SIZE)?.first().copied());
+    let is_collective = |global: Node| {
+        let symbol = global.name();
+        let name = plain_name(&symbol);
+        let is_sub_group_barrier = |call: Node| call.operands().first().and_then(|scope| scope.as_integer()) != Some(2);
+        global.is_declaration()
+            && (involves_sub_groups(name)
+                || name == "ControlBarrier" && global.users().into_iter().any(is_sub_group_barrier))
+    };
+    match size {
+        Some(size) if size != 32 && unit.functions().into_iter().chain(unit.variables()).any(is_collective) => {
+            Err(Diagnostic::unsupported(format!("the kernel `{name}` requires sub-groups of {size} work-items"))
+                .note("sub-groups have 32"))
+        }
+        size => Ok(size.map(|size| size as u32)),
+    }
 }
 
 fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> Result<Entry<'m>> {
@@ -86,11 +114,7 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
         return Err(Diagnostic::invalid(format!("the kernel `{name}` must return nothing and take fixed parameters"))
             .help("write results through a pointer parameter"));
     }
-    let sub_group = function.metadata("intel_reqd_sub_group_size").and_then(|it| it.operands().first()?.as_integer());
-    if let Some(size) = sub_group.filter(|&size| size != 32) {
-        return Err(Diagnostic::unsupported(format!("the kernel `{name}` requires sub-groups of {size} work-items"))
-            .note("sub-groups have 32"));
-    }
+    let sub_group = required_sub_group(layout.unit, function)?;
     let applies =
         |(kernel, _): &&(Option<String>, usize)| kernel.as_ref().is_none_or(|kernel| is_named(function, kernel));
     let by_reference: Vec<usize> = options.by_reference.iter().filter(applies).map(|&(_, position)| position).collect();
@@ -99,8 +123,12 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
         return Err(Diagnostic::invalid(format!("parameter {position} of `{name}` cannot be passed by value"))
             .help("name a pointer parameter, counting from 0, whose `dereferenceable` attribute gives its size"));
     }
-    let mut entry =
-        Entry { function, kernel: Kernel { parameters: Vec::new(), bounds: bounds(function) }, passing: Vec::new() };
+    let mut entry = Entry {
+        function,
+        kernel: Kernel { parameters: Vec::new(), bounds: bounds(function) },
+        sub_group,
+        passing: Vec::new(),
+    };
     let mut end = 0u64;
     for (position, parameter) in parameters.iter().enumerate() {
         let (ty, pointee) = (parameter.ty(), function.by_value_type(position));
@@ -122,11 +150,15 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
         let kind = match ty.shape() {
             _ if passing == Passing::Pointee => ParameterKind::Bytes,
             _ if passing == Passing::SharedOffset => ParameterKind::Integer,
-            Shape::Int(32) | Shape::Pointer(_) if let Some(handle) = described_handle(function, position) => handle,
-            Shape::Int(..=64) => ParameterKind::Integer,
+            _ if let Some(opaque) = opaque_parameter_of(layout, function, *parameter, position) => match opaque {
+                Opaque::Image(image) => ParameterKind::Image(image),
+                Opaque::Sampler => ParameterKind::Sampler,
+                _ => ParameterKind::Integer,
+            },
+            Shape::Int(..=64) | Shape::Handle => ParameterKind::Integer,
             Shape::Float | Shape::Double => ParameterKind::Float,
             Shape::Pointer(_) if size == layout.unit.pointer_bytes(0).into() => ParameterKind::Pointer,
-            Shape::Handle => handle_kind(ty),
+
             _ => ParameterKind::Bytes,
         };
         let offset = end.next_multiple_of(align.into());
@@ -169,7 +201,7 @@ pub fn entries<'m>(layout: Layout<'m>, options: &ReadOptions) -> Result<Vec<Entr
     }
     let is_chosen = |&function: &Node| match &options.kernels[..] {
         [] => function.string_attribute(KERNEL_MARK).is_some(),
-        names => names.iter().any(|name| is_named(function, name)),
+        names => names.iter().any(|name| is_named(function, name)) || layout.is_flat && is_block(function),
     };
     let chosen: Vec<Node> = defined.iter().copied().filter(is_chosen).collect();
     if chosen.is_empty() && layout.flavour == Flavour::Host {
@@ -185,6 +217,15 @@ pub fn entries<'m>(layout: Layout<'m>, options: &ReadOptions) -> Result<Vec<Entr
 
 pub fn is_spir_kernel(function: Node) -> bool {
     function.string_attribute(SPIR_MARK).is_some()
+}
+
+pub fn is_spir(function: Node) -> bool {
+    is_spir_kernel(function) || function.convention() == SPIR_FUNCTION
+}
+
+/// Whether another kernel may enqueue this one.
+fn is_block(function: Node) -> bool {
+    is_spir_kernel(function) && function.users().into_iter().any(|user| user.callee() != Some(function))
 }
 
 /// Makes a kernel an ordinary function with a mark, which LLVM's verifier lets others call.

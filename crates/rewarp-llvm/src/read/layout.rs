@@ -103,6 +103,8 @@ impl Lanes {
 pub struct Layout<'m> {
     pub unit: Unit<'m>,
     pub flavour: Flavour,
+    /// Whether pointers to shared and local memory are generic addresses, as a [`Linkage`](rewarp_ir::Linkage) wants.
+    pub is_flat: bool,
 }
 
 impl<'m> Layout<'m> {
@@ -114,10 +116,13 @@ impl<'m> Layout<'m> {
         };
         let flavour = match triple.split('-').next().unwrap_or_default() {
             "nvptx64" => Flavour::Nvvm,
-            "spir64" | "spirv64" | "spir" | "spirv32" => Flavour::Spir,
-            "amdgcn" | "r600" | "spirv" | "dxil" => return Err(refuse("cannot be read")),
+            _ if triple.contains("vulkan") || triple.starts_with("dxil") => {
+                return Err(refuse("is a shader, not a kernel"));
+            }
+            architecture if architecture.starts_with("spir") => Flavour::Spir,
+            "amdgcn" | "r600" => return Err(refuse("cannot be read")),
             "nvptx" => return Err(refuse("has 32-bit addresses")),
-            "" if unit.functions().into_iter().any(kernel::is_spir_kernel) => Flavour::Spir,
+            "" if unit.functions().into_iter().any(kernel::is_spir) => Flavour::Spir,
             _ => Flavour::Host,
         };
         if !unit.is_little_endian() {
@@ -126,10 +131,17 @@ impl<'m> Layout<'m> {
         if unit.pointer_bytes(0) != 8 && (flavour, unit.pointer_bytes(0)) != (Flavour::Spir, 4) {
             return Err(refuse("has addresses narrower than 64 bits"));
         }
-        Ok(Layout { unit, flavour })
+        Ok(Layout { unit, flavour, is_flat: false })
     }
 
+    /// The space that the pointers of an address space are addresses in.
     pub fn space(self, number: u32) -> Result<Space> {
+        let home = self.home(number)?;
+        Ok(if self.is_flat && home.address_type() == Type::I32 { Space::Generic } else { home })
+    }
+
+    /// The space that they point into.
+    pub fn home(self, number: u32) -> Result<Space> {
         Ok(match (self.flavour, number) {
             (Flavour::Spir, 0) => Space::Local,
             // 5 and 6 are SYCL's kinds of global memory, and 7 holds the built-in variables.

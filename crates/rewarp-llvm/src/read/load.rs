@@ -26,7 +26,7 @@ pub fn is_bitcode(bytes: &[u8]) -> bool {
 /// Text, without a byte-order mark or the zeros that end a C string.
 fn text_of(bytes: &[u8]) -> &[u8] {
     let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
-    bytes.split(|&byte| byte == 0).next().unwrap_or(bytes)
+    &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
 }
 
 /// LLVM's parser recurses at each bracket, without a limit.

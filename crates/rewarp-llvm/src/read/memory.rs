@@ -1,9 +1,7 @@
 //! Addresses, loads, stores and copies.
 
 use llvm_sys::LLVMOpcode;
-use rewarp_ir::{
-    Access, Binary, Builder, Diagnostic, LocalData, Odds, Op, Ordering, Space, Symbol, Type, Value, Values,
-};
+use rewarp_ir::{Access, Builder, LocalData, Odds, Op, Ordering, Space, Symbol, Type, Value, Values};
 
 use super::Result;
 use super::function::{FunctionReader, one};
@@ -15,7 +13,6 @@ use super::layout::{Lanes, Layout, Leaf};
 const WIDEST_ACCESS: u32 = 16;
 /// A copy or a fill of up to this many pieces is done without a loop.
 const UNROLLED_PIECES: u64 = 64;
-const MAX_LOCAL_BYTES: u64 = 1 << 30;
 
 /// An address, and how it may be accessed.
 #[derive(Clone, Copy)]
@@ -169,9 +166,7 @@ impl<'m> Layout<'m> {
 
 impl<'m> FunctionReader<'_, '_, 'm> {
     pub fn local(&mut self, size: u64, align: u32) -> Result<Pointer> {
-        if size > MAX_LOCAL_BYTES {
-            return Err(Diagnostic::unsupported(format!("a local variable of {size} bytes is too large for a thread")));
-        }
+        rewarp_ir::limits::LOCAL_BYTES.check(size)?;
         let local = self.b.func.locals.push(LocalData { size: size.max(1) as u32, align });
         let address = self.b.op(Op::Address(Symbol::Local(local)), &[], Type::I32);
         Ok(Pointer { address, access: Access::plain(Space::Local, align) })
@@ -203,7 +198,7 @@ impl<'m> FunctionReader<'_, '_, 'm> {
         let (constant, scaled) = self.layout.offsets(node);
         let (bases, count) = (self.value(node.operands()[0])?, self.lanes(node)?.count as usize);
         // The constants go last, so that neighbouring addresses share all but them.
-        let split = |&base: &Value| self.b.with_constant(base, Binary::Add).unwrap_or((base, 0));
+        let split = |&base: &Value| self.b.func.split_offset(base);
         let (mut addresses, constants): (Values, Vec<u64>) = bases.iter().cycle().take(count).map(split).unzip();
         let terms = |(index, scale)| index_terms(index).into_iter().map(move |term| (term, scale));
         for (index, scale) in scaled.into_iter().flat_map(terms) {

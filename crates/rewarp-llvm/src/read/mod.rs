@@ -5,6 +5,7 @@
 
 mod atomic;
 mod call;
+mod constrained;
 mod float;
 mod function;
 mod handle;
@@ -14,9 +15,11 @@ mod intrinsic;
 mod kernel;
 mod layout;
 mod library;
+mod linkage;
 mod load;
 mod memory;
 mod nvvm;
+mod opencl;
 mod throw;
 mod variable;
 
@@ -26,7 +29,8 @@ use std::sync::Arc;
 use rewarp_abi::FailureKind;
 use rewarp_abi::demangled;
 use rewarp_ir::{
-    Body, Diagnostic, FunctionData, FunctionId, Module, Position, PositionId, Signature, Symbol, VariableId,
+    Body, Diagnostic, FunctionData, FunctionId, Linkage, Module, Position, PositionId, Role, Signature, Symbol,
+    VariableId,
 };
 use rustc_hash::FxHashMap;
 
@@ -66,6 +70,8 @@ pub struct ReadOptions {
     pub debug_level: DebugLevel,
     /// What `__nvvm_reflect` reports: 86 is `sm_86`.
     pub architecture: u32,
+    /// Keeps a SPIR module's imports, exports and its kernels' own parameters. It can then be written only for OpenCL.
+    pub linkable: bool,
 }
 
 /// Reads a whole PTX module, bodies included. Inline PTX and NVVM's intrinsics get their meaning from it.
@@ -93,6 +99,12 @@ pub fn read(sources: Vec<Source>, options: &ReadOptions, read_ptx: PtxReader) ->
             load::tidy_addresses(&mut linked)?;
         }
         let layout = Layout::new(load::view(&linked))?;
+        if options.linkable && layout.flavour != Flavour::Spir {
+            return Err(Diagnostic::unsupported("only LLVM IR in the SPIR flavour can keep its imports and exports")
+                .help("compile for spir64, or leave `--linkable` out"));
+        }
+        let feature = options.linkable.then_some(rewarp_opencl::LINKABLE).or_else(|| linkage::feature(layout));
+        let layout = Layout { is_flat: feature.is_some(), ..layout };
         let entries = kernel::entries(layout, &options)?;
         let reader = Reader {
             layout,
@@ -100,6 +112,7 @@ pub fn read(sources: Vec<Source>, options: &ReadOptions, read_ptx: PtxReader) ->
             read_ptx,
             module: Module {
                 target: options.architecture,
+                linkage: feature.map(Linkage::new),
                 is_32_bit: layout.unit.pointer_bytes(0) == 4,
                 ..Module::default()
             },
@@ -160,10 +173,17 @@ impl<'m> Reader<'_, 'm> {
             self.kernels.insert(entry.function, self.module.functions.push(data));
         }
         for entry in entries {
+            if self.layout.is_flat {
+                self.expose(self.kernels[&entry.function], entry.function, Role::Kernel(entry.sub_group))?;
+                continue;
+            }
             let body = function::read(self, entry.function, Some(entry))?;
             self.module.functions[self.kernels[&entry.function]].body = Body::Read(Arc::new(body));
         }
         self.site = None;
+        if self.options.linkable {
+            self.add_exports()?;
+        }
         if self.options.kernels.is_empty() {
             self.keep_exported_variables()?;
         }
@@ -233,9 +253,14 @@ impl<'m> Reader<'_, 'm> {
         if let Some(&Symbol::Function(id)) = self.symbols.get(&node) {
             return Ok(id);
         }
+        if node.is_declaration() && self.options.linkable {
+            let id = self.import(node)?;
+            self.symbols.insert(node, Symbol::Function(id));
+            return Ok(id);
+        }
         let mut name = node.name();
         if node.is_declaration() && !throw::never_returns(node) {
-            return Err(library::undefined(&name));
+            return Err(self.or_import(library::undefined(&name)));
         }
         if self.kernels.contains_key(&node) {
             name += "$called";
@@ -254,6 +279,14 @@ impl<'m> Reader<'_, 'm> {
             self.enqueue(node, Symbol::Function(id));
         }
         Ok(id)
+    }
+
+    fn or_import(&self, undefined: Diagnostic) -> Diagnostic {
+        if self.layout.flavour == Flavour::Spir {
+            undefined.help("`--linkable` keeps it as an import in SPIR-V or SPIR")
+        } else {
+            undefined
+        }
     }
 
     /// What the address of a function or a variable stands for.

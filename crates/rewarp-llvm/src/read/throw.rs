@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::call::Callee;
 use super::function::FunctionReader;
 use super::handle::{Node, Place, Shape};
-use super::layout::Flavour;
+
 use super::{DebugLevel, Reader, Result, demangled};
 
 /// A part of a thrower's name, what it means, and the arguments that `%llu` stands for.
@@ -38,9 +38,11 @@ pub fn is_rust_runtime(function: Node) -> bool {
     never_returns(function) && is_library(demangled(&function.name()))
 }
 
-fn is_throw(instruction: Node, flavour: Flavour) -> bool {
-    match Callee::of(instruction, flavour) {
-        Some(Callee::Undefined(callee)) => never_returns(callee) || never_returns(instruction),
+fn is_throw(instruction: Node, reader: &Reader) -> bool {
+    match Callee::of(instruction, reader.layout.flavour) {
+        Some(Callee::Undefined(callee)) => {
+            !reader.options.linkable && (never_returns(callee) || never_returns(instruction))
+        }
         Some(Callee::Defined(callee)) => is_rust_runtime(callee),
         _ => false,
     }
@@ -93,7 +95,7 @@ impl<'m> Plan<'m> {
             let mut instructions = block.instructions();
             let onward: Option<Vec<_>> = block.successors().iter().map(|next| doomed.get(next).copied()).collect();
             let onward = onward.and_then(|all| all.into_iter().reduce(|first, next| (first.0, first.1 || next.1)));
-            let own = instructions.iter().copied().find(|&instruction| is_throw(instruction, flavour));
+            let own = instructions.iter().copied().find(|&instruction| is_throw(instruction, reader));
             let mut fate = own.map(|throw| (throw, false)).or(onward);
             if let Some((throw, _)) = fate {
                 // These build the exception or its message.

@@ -69,13 +69,28 @@ impl<'m> Reader<'_, 'm> {
         let (unit, name) = (self.layout.unit, node.name());
         let size = unit.size_of(node.value_type());
         let is_marked = |key| kernel::annotation(unit, node, key).is_some();
-        let storage = match self.layout.leaf(node.ty())? {
+        let home = match node.ty().shape() {
+            Shape::Pointer(3) => Leaf::Pointer(Space::Shared, 0),
+            _ => self.layout.leaf(node.ty())?,
+        };
+        let storage = match home {
+            Leaf::Pointer(Space::Shared, _) if self.layout.is_flat && (node.is_declaration() || size == 0) => {
+                return Err(Diagnostic::unsupported(format!(
+                    "the local variable `{name}` has no size or no definition"
+                ))
+                .help("pass local memory as a parameter"));
+            }
             Leaf::Pointer(Space::Shared, _) if node.is_declaration() || size == 0 => Storage::DynamicShared,
             Leaf::Pointer(Space::Shared, _) => Storage::Shared,
+            _ if node.is_declaration() && self.options.linkable && !name.contains("__spirv_") => {
+                Storage::External(Space::Global)
+            }
             _ if node.is_declaration() => {
                 let message = format!("the variable `{}` is not defined", demangled(&name));
-                return Err(Diagnostic::new(FailureKind::UndefinedSymbol, message)
-                    .help("add the file that defines it to the inputs, or pass its value as a parameter"));
+                return Err(self.or_import(
+                    Diagnostic::new(FailureKind::UndefinedSymbol, message)
+                        .help("add the file that defines it to the inputs, or pass its value as a parameter"),
+                ));
             }
             _ if is_set_by_constructor(node) => {
                 let message =
@@ -111,6 +126,7 @@ impl<'m> Reader<'_, 'm> {
         let initial = text.filter(|_| storage.space() != Space::Shared).map(|it| it.raw_data()).unwrap_or_default();
         let data = VariableData { name, storage, size, align, initial, addresses: Vec::new() };
         let id = self.module.variables.push(data);
+        self.link_variable(node, id);
         self.enqueue(node, Symbol::Variable(id));
         Ok(id)
     }

@@ -1,5 +1,6 @@
 //! Arithmetic, comparisons, conversions and composites, lane by lane.
 
+use rewarp_ir::expand::{from_bfloat, to_bfloat};
 use rewarp_ir::math::{MathFunction, evaluate};
 use rewarp_ir::{Binary, Builder, Compare, Diagnostic, Type, Unary, Value, Values};
 use rewarp_opencl::{Class, Conversion, narrow, widen};
@@ -33,7 +34,7 @@ fn real_binary(op: Op) -> Option<Binary> {
     Some(match op {
         Op::FAdd => Binary::FAdd,
         Op::FSub => Binary::FSub,
-        Op::FMul | Op::VectorTimesScalar => Binary::FMul,
+        Op::FMul | Op::VectorTimesScalar | Op::MatrixTimesScalar => Binary::FMul,
         Op::FDiv => Binary::FDiv,
         _ => return None,
     })
@@ -95,11 +96,18 @@ impl Body<'_, '_> {
         count: usize,
         each: impl Fn(&mut Builder, Value, Value) -> Value,
     ) -> Outcome<Values> {
-        self.lanewise(inst, count, |b, [x, y]| {
-            let (ty, x, y) = (b.ty(x), widen(b, x), widen(b, y));
-            let result = (b.ty(x).is_float() && b.ty(x) == b.ty(y)).then(|| each(b, x, y))?;
-            Some(narrow(b, result, ty))
+        let is_bfloat = self.first_class(inst)? == Class::BFloat;
+        self.lanewise(inst, count, |b, operands: [Value; 2]| {
+            let ty = Some(b.ty(operands[0])).filter(|&ty| ty == b.ty(operands[1]))?;
+            let [x, y] = operands.map(|real| if is_bfloat { from_bfloat(b, real) } else { widen(b, real) });
+            let result = b.ty(x).is_float().then(|| each(b, x, y))?;
+            Some(if is_bfloat { to_bfloat(b, result, None) } else { narrow(b, result, ty) })
         })
+    }
+
+    fn first_class(&mut self, mut inst: Instruction) -> Outcome<Class> {
+        let ty = self.operand(&mut inst)?.ty;
+        Ok(self.reader.types.class(ty))
     }
 
     /// Gives `None` for an instruction of another kind.
@@ -200,7 +208,8 @@ impl Body<'_, '_> {
             }
             op if let Some(named) = Conversion::named(&format!("{op:?}"), Class::Signed) => {
                 let saturate = named.saturate || self.reader.decoration(id, Decoration::SaturatedConversion).is_some();
-                let conversion = Conversion { rounding, saturate, ..named };
+                let conversion = Conversion { rounding, saturate, ..named }
+                    .between(self.first_class(inst)?, self.reader.types.class(result_type));
                 self.lanewise(inst, count, |b, [x]| Some(conversion.apply(b, x, ty)))?
             }
             _ => return Ok(None),

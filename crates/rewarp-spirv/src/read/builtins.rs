@@ -1,6 +1,6 @@
 //! The instructions and calls that OpenCL's vocabulary expands.
 
-use rewarp_ir::{Diagnostic, Type, Values};
+use rewarp_ir::{Diagnostic, Symbol, Type, Values};
 use rewarp_opencl::{Argument, Class, Passed};
 use rspirv::grammar::{INSTRUCTION_TABLE, LogicalOperand, OPENCL_STD_100_INSTRUCTION_TABLE, OperandKind};
 use rspirv::spirv::{Op, StorageClass};
@@ -8,21 +8,27 @@ use smallvec::smallvec;
 
 use super::binary::{Id, Instruction};
 use super::function::{Body, unsupported};
-use super::memory::specific;
+
 use crate::Outcome;
 
 impl Body<'_, '_> {
     fn argument(&mut self, id: Id) -> Outcome<Argument> {
+        if self.reader.module.linkage.is_some() && self.reader.bodies.contains_key(&id) {
+            let block = rewarp_ir::Op::Address(Symbol::Function(self.reader.block_kernel(id)?));
+            return Ok(Argument { lanes: smallvec![self.b.op(block, &[], Type::I64)], ..Argument::default() });
+        }
         let value = self.value(id)?;
         let types = &self.reader.types;
         let Ok((space, pointee)) = types.pointer(value.ty) else {
             return Ok(Argument { lanes: value.lanes, class: types.class(value.ty), ..Argument::default() });
         };
+        let class = pointee.map(|ty| types.class(ty)).unwrap_or_default();
+        let pointee_bytes = pointee.and_then(|ty| types.get(ty).ok()).map_or(0, |layout| layout.size as u32);
         Ok(Argument {
-            lanes: smallvec![specific(&mut self.b, value.lanes[0], space)],
-            class: pointee.map(|ty| types.class(ty)).unwrap_or_default(),
+            lanes: smallvec![self.narrowed(value.lanes[0], space).0],
+            class,
             space: Some(space),
-            pointee_bytes: pointee.and_then(|ty| types.get(ty).ok()).map_or(0, |layout| layout.size as u32),
+            pointee_bytes,
         })
     }
 
@@ -37,10 +43,15 @@ impl Body<'_, '_> {
         words.iter().zip(kinds.chain(std::iter::repeat(OperandKind::IdRef))).map(argument).collect()
     }
 
-    pub fn mangled_call(&mut self, symbol: &str, operands: &[Id], results: &[Type]) -> Outcome<Values> {
-        let passed = |&id: &Id| self.argument(id).map(|Argument { lanes, space, .. }| Passed { lanes, space });
+    pub fn mangled_call(&mut self, symbol: &str, operands: &[Id], results: &[Type], class: Class) -> Outcome<Values> {
+        // SPIR-V's integers have no sign, but the mangled name has.
+        let telling =
+            |class| Some(class).filter(|class| matches!(class, Class::Half | Class::BFloat | Class::Opaque(_)));
+        let passed = |&id: &Id| {
+            self.argument(id).map(|Argument { lanes, space, class, .. }| Passed { lanes, space, class: telling(class) })
+        };
         let passed: Vec<Passed> = operands.iter().map(passed).collect::<Outcome<_>>()?;
-        rewarp_opencl::call_mangled(&mut self.b, &mut self.reader.module, symbol, &passed, results)
+        rewarp_opencl::call_mangled(&mut self.b, &mut self.reader.module, symbol, &passed, results, telling(class))
     }
 
     /// `inst` starts after the result, if there is one.

@@ -2,14 +2,16 @@
 
 use rewarp_abi::VariableKind;
 use rewarp_ir::{
-    AddressIn, Binary, Diagnostic, Function, Space, Storage, Symbol, Type, Value, VariableData, VariableId, limits,
+    AddressIn, Binary, Diagnostic, Function, Link, Space, Storage, Symbol, Type, Value, VariableData, VariableId,
+    limits,
 };
 use rewarp_opencl::{Class, SamplerModes};
 use rspirv::spirv::{BuiltIn, Decoration, Op};
 
 use super::Reader;
 use super::binary::{Id, Instruction};
-use super::function::Body;
+use super::function::{Body, Typed};
+use super::linkage::address_space;
 use super::memory::power_of_two;
 use super::types::Kind;
 use crate::Outcome;
@@ -28,6 +30,8 @@ pub(super) enum Constant {
     Composite(Vec<Id>),
     /// A pointer to the built-in variable of this name.
     BuiltIn(String),
+    /// A pointer this many bytes into a built-in variable.
+    InBuiltIn(Id, u64),
 }
 
 /// A value for the specialisation constant with this `SpecId`, as text: a number, `true` or `false`.
@@ -57,7 +61,7 @@ impl Specialisation {
             Type::I1 => text.parse::<bool>().ok().map(u64::from),
             Type::F32 => text.parse::<f32>().ok().map(|real| real.to_bits().into()),
             Type::F64 => text.parse().ok().map(f64::to_bits),
-            _ if class == Class::Half => None,
+            _ if matches!(class, Class::Half | Class::BFloat) => None,
             _ => {
                 let range = -(1i128 << (ty.bits() - 1))..1 << ty.bits();
                 text.parse().ok().filter(|number| range.contains(number)).map(|number| number as u64 & ty.ones())
@@ -129,6 +133,14 @@ impl Reader<'_> {
         let mut body = Body::new(self, &mut func);
         body.compute(inst)?;
         let lanes = body.value(id)?.lanes;
+        let is_builtin =
+            |&(&id, _): &(&Id, &Typed)| matches!(body.reader.constants.get(&id), Some((_, Constant::BuiltIn(_))));
+        if let (Some((&variable, start)), &[address]) = (body.values.iter().find(is_builtin), &lanes[..])
+            && let (base, offset) = body.b.func.split_offset(address)
+            && start.lanes[..] == [base]
+        {
+            return Ok(Constant::InBuiltIn(variable, offset));
+        }
         let leaves: Option<Vec<Leaf>> = lanes.iter().map(|&lane| leaf_of(&func, lane)).collect();
         let error = || Diagnostic::unsupported(format!("the constant `Op{:?}` is not a number or an address", inst.op));
         leaves.map(Constant::Leaves).ok_or_else(error)
@@ -158,7 +170,7 @@ impl Reader<'_> {
         }
         let ((ty, initialiser), (space, _)) = (self.variable_contents(inst)?, self.types.pointer(pointer)?);
         let storage = match space {
-            _ if self.is_imported(id) => Storage::External(space),
+            _ if self.link(id) == Some(Link::Import) => Storage::External(space),
             Space::Global => Storage::Device(VariableKind::Global),
             Space::Shared => Storage::Shared,
             _ => return Err(Diagnostic::unsupported("a variable outside functions must be global, constant or local")),
@@ -175,7 +187,14 @@ impl Reader<'_> {
             }
             self.initialise(&mut data, 0, ty, initialiser)?;
         }
-        Ok(Constant::Leaves(vec![Leaf::Address(self.module.variables.push(data), 0)]))
+        let (variable, link) =
+            (self.module.variables.push(data), self.link(id).filter(|_| self.is_linkable && space == Space::Global));
+        if let (Some(linkage), Some(link), &Kind::Pointer { class, .. }) =
+            (&mut self.module.linkage, link, &self.types.get(pointer)?.kind)
+        {
+            linkage.variables.insert(variable, (link, address_space(class)));
+        }
+        Ok(Constant::Leaves(vec![Leaf::Address(variable, 0)]))
     }
 
     /// The constant `id`, which must have the layout of the type `ty`.
@@ -216,7 +235,9 @@ impl Reader<'_> {
                     }
                 }
             }
-            Constant::BuiltIn(_) => return Err(Diagnostic::invalid("an initialiser holds the address of a built-in")),
+            Constant::BuiltIn(_) | Constant::InBuiltIn(..) => {
+                return Err(Diagnostic::invalid("an initialiser holds the address of a built-in"));
+            }
         }
         Ok(())
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rewarp_ir::{
-    Block, Builder, Diagnostic, Edge, Function, FunctionData, FunctionId, Position, Signature, Terminator, Trap, Type,
-    Value, Values, verify,
+    Block, Builder, Diagnostic, Edge, Function, FunctionData, FunctionId, Link, Position, Role, Signature, Terminator,
+    Trap, Type, Value, Values, verify,
 };
 use rewarp_opencl::Class;
 use rspirv::spirv::{Decoration, FunctionParameterAttribute, Op};
@@ -60,25 +60,36 @@ impl<'a> Reader<'a> {
         head.filter(|inst| inst.op == Op::FunctionParameter).map(formal).collect()
     }
 
+    /// The result and the parameters.
+    pub(super) fn function_type(&self, id: Id) -> Outcome<(Id, &[Id])> {
+        let [_, _, _, ty] = { self.body_of(id)?[0] }.take()?;
+        match &self.types.get(ty)?.kind {
+            Kind::Function { result, params } => Ok((*result, params)),
+            _ => Err(Diagnostic::invalid(format!("%{ty} is not a function type"))),
+        }
+    }
+
     /// Declares the function when it is first needed.
     pub(super) fn function_id(&mut self, id: Id) -> Outcome<FunctionId> {
         if let Some(&known) = self.functions.get(&id) {
             return Ok(known);
         }
-        let [_, _, _, ty] = { self.body_of(id)?[0] }.take()?;
-        let Kind::Function { result, params } = &self.types.get(ty)?.kind else {
-            return Err(Diagnostic::invalid(format!("%{ty} is not a function type")));
-        };
+        let (result, params) = self.function_type(id)?;
         if !self.formals(id)?.iter().map(|formal| &formal.ty).eq(params) {
             return Err(Diagnostic::invalid(format!("the parameters of %{id} do not match its type")));
         }
         let params = params.iter().map(|&param| self.types.leaves(param)).collect::<Outcome<Vec<_>>>()?.concat();
-        let signature = Signature { params, results: self.types.leaves(*result)? };
+        let signature = Signature { params, results: self.types.leaves(result)? };
         let mut name = self.name(id, "function");
         if self.has_body(id)? {
             // A kernel may have the same name.
             name.push_str(".body");
             self.unread.push(id);
+        } else if self.is_linkable {
+            let prototype = self.prototype(id, result)?;
+            let function = rewarp_opencl::import(&mut self.module, &name, Role::Function(Link::Import), prototype);
+            self.functions.insert(id, function);
+            return Ok(function);
         }
         let function =
             self.module.functions.push(FunctionData { name, signature, kernel: None, body: rewarp_ir::Body::External });
@@ -168,6 +179,10 @@ impl<'r, 'a> Body<'r, 'a> {
                 lanes
             }
             Constant::BuiltIn(name) => self.builtin_variable(id, ty, &name)?,
+            Constant::InBuiltIn(variable, offset) => {
+                let start = self.value(variable)?.lanes;
+                start.iter().map(|&start| self.b.add(start, offset)).collect()
+            }
         };
         self.expect(&lanes, &leaves)?;
         Ok(lanes)
@@ -326,7 +341,15 @@ impl<'r, 'a> Body<'r, 'a> {
             | Op::AtomicFlagClear
             | Op::GroupWaitEvents
             | Op::ImageWrite
-            | Op::AssumeTrueKHR => return self.library_instruction(inst, &[], Class::Signed).map(drop),
+            | Op::AssumeTrueKHR
+            | Op::CommitReadPipe
+            | Op::CommitWritePipe
+            | Op::GroupCommitReadPipe
+            | Op::GroupCommitWritePipe
+            | Op::RetainEvent
+            | Op::ReleaseEvent
+            | Op::SetUserEventStatus
+            | Op::CaptureEventProfilingInfo => return self.library_instruction(inst, &[], Class::Signed).map(drop),
             _ => {}
         }
         let whole = inst;
@@ -342,9 +365,14 @@ impl<'r, 'a> Body<'r, 'a> {
         let leaves =
             self.reader.types.leaves(ty).map_err(|error| if has_result() { error } else { unsupported(whole.op) })?;
         let lanes = match inst.op {
-            Op::FunctionCall => self.call(inst, &leaves)?,
+            Op::FunctionCall => self.call(inst, &leaves, self.reader.types.class(ty))?,
             Op::Variable | Op::UntypedVariableKHR => self.variable(whole, id)?,
             Op::Load => self.read_memory(inst, ty)?,
+            Op::Transpose
+            | Op::VectorTimesMatrix
+            | Op::MatrixTimesVector
+            | Op::MatrixTimesMatrix
+            | Op::OuterProduct => self.matrix(inst)?,
             Op::AccessChain
             | Op::InBoundsAccessChain
             | Op::PtrAccessChain
@@ -362,11 +390,11 @@ impl<'r, 'a> Body<'r, 'a> {
         self.define(id, Typed { ty, lanes })
     }
 
-    fn call(&mut self, mut inst: Instruction, results: &[Type]) -> Outcome<Values> {
+    fn call(&mut self, mut inst: Instruction, results: &[Type], class: Class) -> Outcome<Values> {
         let callee = inst.word()?;
         let name = self.reader.name(callee, "function");
         if !self.reader.has_body(callee)? && rewarp_opencl::is_builtin(&name) {
-            return self.mangled_call(&name, inst.words, results);
+            return self.mangled_call(&name, inst.words, results, class);
         }
         let (function, mut args) = (self.reader.function_id(callee)?, Values::new());
         for formal in self.reader.formals(callee)? {

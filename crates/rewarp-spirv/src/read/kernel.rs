@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use rewarp_abi::{LaunchBounds, Parameter, ParameterKind};
 use rewarp_ir::{
-    Access, Diagnostic, Function, FunctionData, Kernel, Op, Signature, Space, Storage, Symbol, Terminator, Type, Value,
-    Values, VariableData,
+    Access, Diagnostic, Function, FunctionData, Kernel, Op, Opaque, Role, Signature, Space, Storage, Symbol,
+    Terminator, Type, Value, Values, VariableData,
 };
-use rspirv::spirv::ExecutionMode;
+use rewarp_opencl::{involves_sub_groups, plain_name};
+use rspirv::spirv::{self, BuiltIn, Decoration, ExecutionMode};
+use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::binary::Id;
+use super::binary::{Id, Instruction};
 use super::function::{Body, Formal};
 use super::memory::Place;
 use super::types::Kind;
@@ -21,10 +23,10 @@ const PARAMETER_BYTES_LIMIT: u64 = 32764;
 
 impl Reader<'_> {
     pub(super) fn add_kernel(&mut self, entry: &EntryPoint) -> Outcome<()> {
-        if self.module.kernel_named(&entry.name).is_some() {
+        if self.kernels.contains_key(&entry.name) {
             return Err(Diagnostic::invalid(format!("two kernels are named `{}`", entry.name)));
         }
-        let (bounds, formals) = (self.bounds(entry.function)?, self.formals(entry.function)?);
+        let ((bounds, sub_group), formals) = (self.bounds(entry.function)?, self.formals(entry.function)?);
         let callee = self.function_id(entry.function)?;
         let mut func = Function::new(&[]);
         let mut body = Body::new(self, &mut func);
@@ -35,17 +37,37 @@ impl Reader<'_> {
         let results = body.reader.module.functions[callee].signature.results.clone();
         body.b.inst(Op::Call(callee), &args, &results);
         body.b.terminate(Terminator::Return(Values::new()));
-        self.module.functions.push(FunctionData {
-            name: entry.name.clone(),
-            signature: Signature::default(),
-            kernel: Some(Kernel { parameters, bounds }),
-            body: rewarp_ir::Body::Read(Arc::new(func)),
-        });
+        let (name, kernel) = (entry.name.clone(), Kernel { parameters, bounds });
+        let id = if self.module.linkage.is_some() {
+            self.expose(entry.function, name, kernel, Role::Kernel(sub_group))?
+        } else {
+            let (signature, body) = (Signature::default(), rewarp_ir::Body::Read(Arc::new(func)));
+            self.module.functions.push(FunctionData { name, signature, kernel: Some(kernel), body })
+        };
+        self.kernels.insert(entry.name.clone(), id);
         Ok(())
     }
 
-    fn bounds(&self, function: Id) -> Outcome<LaunchBounds> {
-        let mut bounds = LaunchBounds::default();
+    pub(super) fn mentions_sub_groups(&self) -> bool {
+        let ops: FxHashSet<_> = self.instructions.iter().map(|inst| inst.op).collect();
+        let decorated = |&id: &Id| {
+            let builtin = self.decoration_word(id, Decoration::BuiltIn).and_then(BuiltIn::from_u32);
+            builtin.map_or_else(|| plain_name(&self.name(id, "")).to_owned(), |builtin| format!("{builtin:?}"))
+        };
+        let is_sub_group_barrier = |inst: &Instruction| {
+            inst.op == spirv::Op::ControlBarrier
+                && inst.words.first().is_some_and(|&scope| self.number(scope) != Ok(spirv::Scope::Workgroup as u64))
+        };
+        ops.iter()
+            .map(|op| format!("{op:?}"))
+            .chain(self.decorations.keys().map(decorated))
+            .any(|name| involves_sub_groups(&name))
+            || self.instructions.iter().any(is_sub_group_barrier)
+    }
+
+    /// With the size of sub-group that the kernel requires.
+    fn bounds(&self, function: Id) -> Outcome<(LaunchBounds, Option<u32>)> {
+        let (mut bounds, mut sub_group) = (LaunchBounds::default(), None);
         for mut inst in self.modes.get(&function).into_iter().flatten().copied() {
             let Some(mode) = ExecutionMode::from_u32(inst.word()?) else { continue };
             let is_supported = match mode {
@@ -55,7 +77,7 @@ impl Reader<'_> {
                     bounds.required_threads.insert([x? as u32, y? as u32, z? as u32]) != &[0; 3]
                 }
                 ExecutionMode::MaxWorkgroupSizeINTEL => bounds.max_threads.insert(inst.take()?) != &[0; 3],
-                ExecutionMode::SubgroupSize => inst.word()? == 32,
+                ExecutionMode::SubgroupSize => *sub_group.insert(inst.word()?) == 32 || !self.has_sub_groups,
                 ExecutionMode::Initializer
                 | ExecutionMode::Finalizer
                 | ExecutionMode::DenormFlushToZero
@@ -70,7 +92,7 @@ impl Reader<'_> {
                 return Err(error.note("sub-groups have 32 work-items, and arithmetic is IEEE's default"));
             }
         }
-        Ok(bounds)
+        Ok((bounds, sub_group))
     }
 }
 
@@ -86,8 +108,8 @@ impl Body<'_, '_> {
             Kind::Scalar(..) => ParameterKind::Integer,
             Kind::Pointer { .. } if space == Some(Space::Shared) => ParameterKind::Integer,
             Kind::Pointer { .. } => ParameterKind::Pointer,
-            Kind::Image(image) => ParameterKind::Image(image),
-            Kind::Sampler => ParameterKind::Sampler,
+            Kind::Opaque(Opaque::Image(image)) => ParameterKind::Image(image),
+            Kind::Opaque(Opaque::Sampler) => ParameterKind::Sampler,
             _ => ParameterKind::Bytes,
         };
         let (size, mut align) = (layout.size, layout.align);
@@ -95,6 +117,7 @@ impl Body<'_, '_> {
             align = self.reader.alignment(formal.id, align)?;
         }
         let shared = match space {
+            _ if self.reader.module.linkage.is_some() => None,
             Some(Space::Shared) => Some(self.dynamic_shared(formal.id)?),
             Some(Space::Local) => return Err(Diagnostic::invalid("a kernel's parameter points to private memory")),
             _ => None,

@@ -32,11 +32,6 @@ impl Place {
     }
 }
 
-/// A generic address as an address in `space`. Global memory's addresses are its generic ones.
-pub(super) fn specific(b: &mut Builder, address: Value, space: Space) -> Value {
-    if space.address_type() == Type::I64 { address } else { b.op(Op::FromGeneric(space), &[address], Type::I32) }
-}
-
 fn generic(b: &mut Builder, address: Value, space: Space) -> Value {
     if space.address_type() == Type::I64 { address } else { b.op(Op::ToGeneric(space), &[address], Type::I64) }
 }
@@ -47,6 +42,20 @@ pub(super) fn power_of_two(align: u32) -> u32 {
 }
 
 impl Body<'_, '_> {
+    /// A generic address that points into `space`, as the address and the space that accesses use.
+    pub fn narrowed(&mut self, address: Value, mut space: Space) -> (Value, Space) {
+        // A built-in variable is private here, whatever its storage class.
+        let start = self.b.func.producer(self.b.func.split_offset(address).0);
+        if space == Space::Global && start.is_some_and(|data| data.op == Op::ToGeneric(Space::Local)) {
+            space = Space::Local;
+        }
+        match space {
+            _ if space.address_type() == Type::I64 => (address, space),
+            _ if self.reader.module.linkage.is_some() => (address, Space::Generic),
+            _ => (self.b.op(Op::FromGeneric(space), &[address], Type::I32), space),
+        }
+    }
+
     pub fn variable_address(&mut self, id: VariableId) -> Value {
         let space = self.reader.module.variables[id].storage.space();
         let address = self.b.op(Op::Address(Symbol::Variable(id)), &[], space.address_type());
@@ -76,7 +85,7 @@ impl Body<'_, '_> {
     pub fn builtin_variable(&mut self, id: Id, pointer: Id, name: &str) -> Outcome<Values> {
         let resume = std::mem::replace(&mut self.b.block, self.b.func.entry);
         let ty = self.reader.types.pointee(pointer)?;
-        let wide = rewarp_opencl::builtin_variable(&mut self.b, name)
+        let wide = rewarp_opencl::builtin_variable(&mut self.b, &mut self.reader.module, name)
             .ok_or_else(|| Diagnostic::unsupported(format!("the built-in variable `{name}` is not supported")))?;
         let leaves = self.reader.types.leaves(ty)?;
         let lanes = wide.iter().zip(leaves).map(|(&lane, ty)| self.b.resize(lane, ty.as_int(), false)).collect();
@@ -100,7 +109,7 @@ impl Body<'_, '_> {
     pub fn place(&mut self, inst: &mut Instruction) -> Outcome<(Place, Id)> {
         let pointer = self.operand(inst)?;
         let (space, _) = self.reader.types.pointer(pointer.ty)?;
-        let address = specific(&mut self.b, pointer.lanes[0], space);
+        let (address, space) = self.narrowed(pointer.lanes[0], space);
         Ok((Place { address, access: Access::plain(space, 1) }, pointer.ty))
     }
 

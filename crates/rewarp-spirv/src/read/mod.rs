@@ -8,14 +8,16 @@ mod builtins;
 mod constants;
 mod function;
 mod kernel;
+mod linkage;
+mod matrix;
 mod memory;
 mod types;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use rewarp_ir::{Diagnostic, FunctionId, Module, limits};
-use rspirv::spirv::{AddressingModel, Decoration, ExecutionModel, LinkageType, Op};
+use rewarp_ir::{Diagnostic, FunctionId, Linkage, Module, limits};
+use rspirv::spirv::{AddressingModel, Decoration, ExecutionModel, Op};
 use rustc_hash::FxHashMap;
 
 pub use self::binary::is_spirv;
@@ -28,6 +30,7 @@ use crate::Outcome;
 /// The least architecture that has every operation which the reader can make.
 const TARGET: u32 = 70;
 
+#[derive(Clone)]
 struct EntryPoint<'a> {
     declaration: Instruction<'a>,
     function: Id,
@@ -39,6 +42,8 @@ struct Reader<'a> {
     module: Module,
     instructions: &'a [Instruction<'a>],
     specialisations: &'a [Specialisation],
+    is_linkable: bool,
+    has_memory_model: bool,
     specialisation_ids: Vec<u32>,
     types: Types,
     constants: FxHashMap<Id, (Id, Constant)>,
@@ -52,20 +57,33 @@ struct Reader<'a> {
     /// From `OpFunction` up to `OpFunctionEnd`.
     bodies: FxHashMap<Id, Range<usize>>,
     functions: FxHashMap<Id, FunctionId>,
+    kernels: FxHashMap<String, FunctionId>,
     unread: Vec<Id>,
+    /// Whether anything in the module may depend on the size of sub-groups.
+    has_sub_groups: bool,
     /// These two count against their limits.
     operations: u64,
     initial_bytes: u64,
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ReadOptions<'a> {
+    pub specialisations: &'a [Specialisation],
+    /// Keeps imports, exports and the kernels' own parameters. The module can then be written only for OpenCL.
+    pub linkable: bool,
+}
+
 /// Reads a binary module. `file` names it in errors.
-pub fn read(file: &str, bytes: &[u8], specialisations: &[Specialisation]) -> Outcome<Module> {
+pub fn read(file: &str, bytes: &[u8], ReadOptions { specialisations, linkable }: ReadOptions) -> Outcome<Module> {
     let attempt = || {
         limits::IMAGE_BYTES.check(bytes.len() as u64)?;
         let words = binary::words(bytes)?;
         let instructions = binary::instructions(&words)?;
-        let module = Module { target: TARGET, ..Module::default() };
-        Reader { module, instructions: &instructions, specialisations, ..Reader::default() }.finish(words.len())
+        let feature =
+            linkable.then_some(rewarp_opencl::LINKABLE).or_else(|| instructions.iter().find_map(linkage::feature));
+        let module = Module { target: TARGET, linkage: feature.map(Linkage::new), ..Module::default() };
+        Reader { module, instructions: &instructions, specialisations, is_linkable: linkable, ..Reader::default() }
+            .finish(words.len())
     };
     attempt().map_err(|error| error.note(format!("in the SPIR-V module `{file}`")))
 }
@@ -89,14 +107,19 @@ impl<'a> Reader<'a> {
         if open.is_some() {
             return Err(malformed("the module ends inside a function", length));
         }
-        if self.entry_points.is_empty() {
-            return Err(malformed("the module ends without declaring a kernel", length));
+        if self.entry_points.is_empty() && !(self.is_linkable && self.has_memory_model) {
+            return Err(malformed("the module ends without declaring a kernel", length)
+                .help("to translate a library of functions to SPIR-V or SPIR, add `--linkable`"));
         }
         if let Some(unused) = self.specialisations.iter().find(|given| !self.specialisation_ids.contains(&given.id)) {
             return Err(Diagnostic::invalid(format!("the module has no specialisation constant {}", unused.id)));
         }
-        for entry in std::mem::take(&mut self.entry_points) {
+        self.has_sub_groups = self.mentions_sub_groups();
+        for entry in self.entry_points.clone() {
             self.add_kernel(&entry).map_err(|error| entry.declaration.blame(error))?;
+        }
+        if self.is_linkable {
+            self.add_exports()?;
         }
         while let Some(id) = self.unread.pop() {
             self.read_function(id)?;
@@ -105,6 +128,7 @@ impl<'a> Reader<'a> {
     }
 
     fn declare(&mut self, mut inst: Instruction<'a>) -> Outcome<()> {
+        self.has_memory_model |= inst.op == Op::MemoryModel;
         match inst.op {
             Op::MemoryModel => match AddressingModel::from_u32(inst.word()?) {
                 Some(AddressingModel::Physical64) => {}
@@ -191,11 +215,6 @@ impl<'a> Reader<'a> {
 
     fn decoration_word(&self, id: Id, wanted: Decoration) -> Option<u32> {
         self.decoration(id, wanted)?.optional()
-    }
-
-    fn is_imported(&self, id: Id) -> bool {
-        let linkage = self.decoration(id, Decoration::LinkageAttributes);
-        linkage.is_some_and(|inst| inst.words.last() == Some(&(LinkageType::Import as u32)))
     }
 
     fn name(&self, id: Id, kind: &str) -> String {

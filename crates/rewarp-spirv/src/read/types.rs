@@ -1,7 +1,7 @@
 //! SPIR-V's types: their layout in memory, and the scalars (leaves) that a value of each consists of.
 
 use rewarp_abi::ImageType;
-use rewarp_ir::{Diagnostic, Space, Type, limits};
+use rewarp_ir::{Diagnostic, Opaque, Space, Type, limits};
 use rewarp_opencl::Class;
 use rspirv::spirv::{Op, StorageClass};
 use rustc_hash::FxHashMap;
@@ -36,10 +36,8 @@ pub(super) enum Kind {
         result: Id,
         params: Vec<Id>,
     },
-    Image(ImageType),
-    Sampler,
+    Opaque(Opaque),
     SampledImage,
-    Event,
     /// An error once a kernel uses it.
     Unsupported(String),
 }
@@ -113,6 +111,8 @@ impl Types {
     ) -> Outcome<()> {
         let id = inst.word()?;
         let scalar = |ty: Type, class| TypeData::simple(Kind::Scalar(ty, class), ty.bytes(), 1);
+        let pointer_bytes = if self.has_narrow_pointers { 4 } else { 8 };
+        let opaque = |opaque| TypeData::simple(Kind::Opaque(opaque), pointer_bytes, 1);
         let data = match inst.op {
             Op::TypeVoid | Op::TypeOpaque => TypeData::simple(Kind::Void, 0, 0),
             Op::TypeBool => scalar(Type::I1, Class::Unsigned),
@@ -122,21 +122,21 @@ impl Types {
             },
             Op::TypeFloat => match (inst.word()?, inst.optional()) {
                 (16, None) => scalar(Type::I16, Class::Half),
+                (16, Some(0)) => scalar(Type::I16, Class::BFloat),
                 (32, None) => scalar(Type::F32, Class::Float),
                 (64, None) => scalar(Type::F64, Class::Float),
                 (bits, _) => TypeData::unsupported(format!("this floating-point format of {bits} bits is")),
             },
             Op::TypeVector => self.sequence(inst.word()?, inst.word()?.into(), true)?,
+            Op::TypeMatrix => self.sequence(inst.word()?, inst.word()?.into(), false)?,
             Op::TypeArray => self.sequence(inst.word()?, length(inst.word()?)?, false)?,
             Op::TypeRuntimeArray => self.sequence(inst.word()?, 0, false)?,
             Op::TypeStruct => self.structure(inst.words, is_packed)?,
             Op::TypePointer | Op::TypeForwardPointer | Op::TypeUntypedPointerKHR => {
                 match StorageClass::from_u32(inst.word()?) {
-                    Some(class) if space_of(class).is_some() => TypeData::simple(
-                        Kind::Pointer { class, pointee: inst.optional() },
-                        if self.has_narrow_pointers { 4 } else { 8 },
-                        1,
-                    ),
+                    Some(class) if space_of(class).is_some() => {
+                        TypeData::simple(Kind::Pointer { class, pointee: inst.optional() }, pointer_bytes, 1)
+                    }
                     Some(class) => TypeData::unsupported(format!("the storage class `{class:?}` is")),
                     None => return Err(Diagnostic::invalid("the storage class is not known")),
                 }
@@ -145,18 +145,26 @@ impl Types {
                 TypeData::simple(Kind::Function { result: inst.word()?, params: inst.words.into() }, 0, 0)
             }
             Op::TypeImage => match inst.take()? {
-                [_, dim @ (0..=2 | 5), depth, arrayed, 0, _, _] => {
+                [_, dim @ (0..=2 | 5), depth, arrayed, samples, _, _] => {
                     let access = inst.optional().unwrap_or(0).min(2) as u8;
-                    let image = ImageType { dim: dim as u8, depth: depth == 1, arrayed: arrayed == 1, access };
-                    TypeData::simple(Kind::Image(image), 8, 1)
+                    let image = ImageType {
+                        dim: dim as u8,
+                        depth: depth == 1,
+                        arrayed: arrayed == 1,
+                        multisampled: samples == 1,
+                        access,
+                    };
+                    opaque(Opaque::Image(image))
                 }
-                _ => TypeData::unsupported("multisampled, cube and rectangle images are"),
+                _ => TypeData::unsupported("cube and rectangle images are"),
             },
-            Op::TypeSampler => TypeData::simple(Kind::Sampler, 8, 1),
+            Op::TypeSampler => opaque(Opaque::Sampler),
             Op::TypeSampledImage => TypeData::simple(Kind::SampledImage, 16, 2),
-            Op::TypeEvent => TypeData::simple(Kind::Event, 8, 1),
-            Op::TypePipe | Op::TypePipeStorage | Op::TypeReserveId => TypeData::unsupported("pipes are"),
-            Op::TypeQueue | Op::TypeDeviceEvent => TypeData::unsupported("device-side enqueue is"),
+            Op::TypeEvent => opaque(Opaque::Event),
+            Op::TypePipe => opaque(Opaque::Pipe { writes: inst.word()? == 1 }),
+            Op::TypeReserveId => opaque(Opaque::ReserveId),
+            Op::TypeQueue => opaque(Opaque::Queue),
+            Op::TypeDeviceEvent => opaque(Opaque::DeviceEvent),
             op => TypeData::unsupported(format!("`Op{op:?}` is")),
         };
         limits::NESTING.check(data.depth.into())?;
@@ -243,6 +251,7 @@ impl Types {
     pub fn class(&self, id: Id) -> Class {
         match self.declared.get(&id).map(|data| &data.kind) {
             Some(&Kind::Scalar(_, class)) => class,
+            Some(&Kind::Opaque(opaque)) => Class::Opaque(opaque),
             Some(&Kind::Sequence { element, .. }) => self.class(element),
             _ => Class::Signed,
         }

@@ -24,6 +24,7 @@ const CASTS: &[(Op, [&str; 2])] = &[
     (Op::Bitcast, ["bitcast"; 2]), (Op::ConvertSToF, ["sitofp"; 2]), (Op::ConvertUToF, ["uitofp"; 2]),
     (Op::ConvertPtrToU, ["ptrtoint"; 2]), (Op::ConvertUToPtr, ["inttoptr"; 2]),
     (Op::PtrCastToGeneric, ["addrspacecast"; 2]),
+    (Op::GenericCastToPtr, ["addrspacecast"; 2]),
 ];
 
 #[rustfmt::skip]
@@ -41,6 +42,10 @@ impl Writer<'_> {
     fn width(&self, value: Word) -> u32 {
         let ty = self.type_of(value);
         if ty.class.opcode == Op::TypePointer { 64 } else { literal(ty, 0) }
+    }
+
+    pub(super) fn is_vector(&self, value: Word) -> bool {
+        self.type_of(value).class.opcode == Op::TypeVector
     }
 
     fn order(&self, semantics: Word) -> &'static str {
@@ -98,6 +103,14 @@ impl Writer<'_> {
             Op::Branch => format!("br label %v{}", id(inst, 0)),
             Op::BranchConditional => format!("br {}, label %v{}, label %v{}", typed(0), id(inst, 1), id(inst, 2)),
             Op::Return => "ret void".to_owned(),
+            Op::ReturnValue => format!("ret {}", typed(0)),
+            Op::FunctionCall => return self.function_call(inst),
+            Op::CompositeInsert if !self.is_vector(result) => {
+                format!("insertvalue {}, {}, {}", typed(1), typed(0), literal(inst, 2))
+            }
+            Op::CompositeExtract if !self.is_vector(id(inst, 0)) => {
+                format!("extractvalue {}, {}", typed(0), literal(inst, 1))
+            }
             Op::Variable => format!("alloca {}, align {}", self.pointee(result), self.alignment(result)),
             Op::PtrAccessChain => format!("getelementptr i8, {}, {}", typed(0), typed(1)),
             Op::CompositeInsert => format!("insertelement {}, {}, i32 {}", typed(1), typed(0), literal(inst, 2)),

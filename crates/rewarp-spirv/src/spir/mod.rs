@@ -6,7 +6,7 @@ mod code;
 use std::collections::BTreeSet;
 
 use rspirv::dr::{self, Instruction, Operand};
-use rspirv::spirv::{Decoration, ExecutionMode, Op, StorageClass, Word};
+use rspirv::spirv::{AccessQualifier, Decoration, ExecutionMode, LinkageType, Op, StorageClass, Word};
 use rustc_hash::FxHashMap;
 
 use crate::write::build;
@@ -17,16 +17,14 @@ const FOOTER: &str = "\nattributes #0 = { convergent nounwind }\n\n!opencl.ocl.v
     !0 = !{i32 2, i32 0}\n";
 
 /// LLVM IR as text, which calls OpenCL C's built-ins by their mangled names.
-pub fn write_spir(source: Source) -> Outcome<String> {
+pub fn write_spir(source: Source, options: Options) -> Outcome<String> {
     let size = source.module.pointer_type().bits();
-    let module = build(source, Options::default())?;
+    let module = build(source, options, true)?;
     let mut writer = Writer::new(&module, size);
     let mut text = format!("target datalayout = \"e-p:{size}:{size}-i64:64-{VECTOR_LAYOUT}-G1\"\n");
     text += &format!("target triple = \"{}-unknown-unknown\"\n\n", if size == 32 { "spir" } else { "spir64" });
     text.extend(module.types_global_values.iter().filter_map(|inst| writer.variable(inst)));
-    for (function, entry) in module.functions.iter().zip(&module.entry_points) {
-        text += &writer.kernel(function, entry.operands[2].unwrap_literal_string(), &module.execution_modes);
-    }
+    text.extend(module.functions.iter().map(|function| writer.function(function, &module.execution_modes)));
     Ok(format!("{text}\n{}{FOOTER}", String::from_iter(writer.declarations)))
 }
 
@@ -35,6 +33,8 @@ struct Writer<'m> {
     size_bits: u32,
     definitions: FxHashMap<Word, &'m Instruction>,
     decorations: FxHashMap<(Word, Decoration), &'m [Operand]>,
+    kernels: FxHashMap<Word, &'m str>,
+    parameters: FxHashMap<Word, &'m [Instruction]>,
     declarations: BTreeSet<String>,
 }
 
@@ -75,6 +75,12 @@ impl<'m> Writer<'m> {
             size_bits,
             definitions: module.all_inst_iter().filter_map(|inst| Some((inst.result_id?, inst))).collect(),
             decorations: module.annotations.iter().map(decoration).collect(),
+            kernels: module
+                .entry_points
+                .iter()
+                .map(|entry| (id(entry, 1), entry.operands[2].unwrap_literal_string()))
+                .collect(),
+            parameters: module.functions.iter().filter_map(|it| Some((it.def_id()?, &it.parameters[..]))).collect(),
             declarations: BTreeSet::new(),
         }
     }
@@ -85,6 +91,17 @@ impl<'m> Writer<'m> {
 
     fn type_of(&self, value: Word) -> &'m Instruction {
         self.definition(self.definition(value).result_type.unwrap_or(value))
+    }
+
+    fn linkage(&self, id: Word) -> Option<(&'m str, LinkageType)> {
+        let operands = self.decorations.get(&(id, Decoration::LinkageAttributes))?;
+        Some((operands[0].unwrap_literal_string(), operands[1].unwrap_linkage_type()))
+    }
+
+    /// The name of a function or a variable, with its `@`.
+    fn symbol(&self, id: Word) -> String {
+        let name = self.kernels.get(&id).copied().or(self.linkage(id).map(|(name, _)| name));
+        name.map_or(format!("@variable.{id}"), |name| format!("@{}", quoted(name.bytes())))
     }
 
     fn alignment(&self, id: Word) -> u32 {
@@ -103,7 +120,7 @@ impl<'m> Writer<'m> {
         match ty.class.opcode {
             Op::TypeBool => "i1".to_owned(),
             Op::TypeInt => format!("i{}", literal(ty, 0)),
-            Op::TypeFloat => if literal(ty, 0) == 32 { "float" } else { "double" }.to_owned(),
+            Op::TypeFloat => ["half", "float", "double"][literal(ty, 0).ilog2() as usize - 4].to_owned(),
             Op::TypeVector => format!("<{} x {}>", literal(ty, 1), inner(0)),
             Op::TypeArray => format!("[{} x {}]", self.bits(id(ty, 1)), inner(0)),
             Op::TypeStruct => self.braces(ty, list((0..ty.operands.len()).map(inner))),
@@ -111,7 +128,10 @@ impl<'m> Writer<'m> {
             Op::TypeImage => {
                 format!("target(\"spirv.Image\", void, {})", list((1..8).map(|at| literal(ty, at).to_string())))
             }
-            Op::TypeSampler => "target(\"spirv.Sampler\")".to_owned(),
+            Op::TypePipe => format!("target(\"spirv.Pipe\", {})", ty.operands[0].unwrap_access_qualifier() as u32),
+            Op::TypeSampler | Op::TypeEvent | Op::TypeDeviceEvent | Op::TypeQueue | Op::TypeReserveId => {
+                format!("target(\"spirv.{}\")", &ty.class.opname["Type".len()..])
+            }
             _ => "void".to_owned(),
         }
     }
@@ -135,6 +155,7 @@ impl<'m> Writer<'m> {
         match (inst.class.opcode, ty.class.opcode) {
             (Op::ConstantTrue, _) => "true".to_owned(),
             (Op::ConstantFalse, _) => "false".to_owned(),
+            (Op::Undef, _) => "undef".to_owned(),
             (Op::ConstantNull, _) => "zeroinitializer".to_owned(),
             (Op::Constant, Op::TypeFloat) if literal(ty, 0) == 32 => {
                 format!("bitcast (i32 {} to float)", self.bits(value))
@@ -147,13 +168,16 @@ impl<'m> Writer<'m> {
                 format!("ptrtoint ({} to {})", self.typed(id(inst, 1)), self.ty(value))
             }
             (Op::SpecConstantOp, _) => format!("add ({}, {})", self.typed(id(inst, 1)), self.typed(id(inst, 2))),
-            (Op::Variable, _) if inst.operands[0] != StorageClass::Function.into() => format!("@variable.{value}"),
+            (Op::Variable, _) if inst.operands[0] != StorageClass::Function.into() => self.symbol(value),
             (Op::Bitcast, Op::TypePointer) | (Op::InBoundsPtrAccessChain, _) => self.value(id(inst, 0)),
             _ => format!("%v{value}"),
         }
     }
 
     fn typed(&self, value: Word) -> String {
+        if self.definition(value).class.opcode == Op::Function {
+            return format!("ptr addrspace(4) addrspacecast (ptr {} to ptr addrspace(4))", self.symbol(value));
+        }
         format!("{} {}", self.ty(value), self.value(value))
     }
 
@@ -161,31 +185,42 @@ impl<'m> Writer<'m> {
         let variable = inst.result_id.filter(|_| inst.class.opcode == Op::Variable)?;
         let class = Some(inst.operands[0].unwrap_storage_class()).filter(|&class| class != StorageClass::Input)?;
         let kind = if class == StorageClass::UniformConstant { "constant" } else { "global" };
-        let initial = if inst.operands.len() > 1 { self.value(id(inst, 1)) } else { "undef".to_owned() };
+        let mut initial = if inst.operands.len() > 1 { self.value(id(inst, 1)) } else { "undef".to_owned() };
+        let linkage = match self.linkage(variable).map(|(_, kind)| kind) {
+            None => "internal ",
+            Some(LinkageType::Export) => "",
+            Some(LinkageType::Import) => {
+                initial.clear();
+                "external "
+            }
+            Some(_) => "weak_odr ",
+        };
         let (name, space, ty, align) =
             (self.value(variable), address_space(class), self.pointee(variable), self.alignment(variable));
-        Some(format!("{name} = internal addrspace({space}) {kind} {ty} {initial}, align {align}\n"))
+        Some(format!("{name} = {linkage}addrspace({space}) {kind} {ty} {initial}, align {align}\n"))
     }
 
-    fn kernel(&mut self, function: &dr::Function, name: &str, modes: &[Instruction]) -> String {
+    /// What follows a parameter's type.
+    fn attributes(&self, parameter: Word) -> String {
+        let is_by_value = self.decorations.contains_key(&(parameter, Decoration::FuncParamAttr));
+        if is_by_value {
+            format!(" byval({}) align {}", self.pointee(parameter), self.alignment(parameter))
+        } else {
+            String::new()
+        }
+    }
+
+    fn function(&mut self, function: &dr::Function, modes: &[Instruction]) -> String {
+        let own = function.def_id().unwrap_or(0);
         let parameters: Vec<Word> = function.parameters.iter().filter_map(|inst| inst.result_id).collect();
-        let declare = |&parameter: &Word| match self.decorations.contains_key(&(parameter, Decoration::FuncParamAttr)) {
-            true => format!("ptr byval({}) align {} %v{parameter}", self.pointee(parameter), self.alignment(parameter)),
-            false => self.typed(parameter),
+        let declare = |&parameter: &Word| format!("{}{} %v{parameter}", self.ty(parameter), self.attributes(parameter));
+        let head = format!("{} {}({}) #0", self.ty(own), self.symbol(own), list(parameters.iter().map(declare)));
+        let mut text = match self.linkage(own).map(|(_, kind)| kind) {
+            None => format!("\ndefine spir_kernel {head}{}", self.metadata(own, &parameters, modes)),
+            Some(LinkageType::Import) => return format!("\ndeclare spir_func {head}\n"),
+            Some(LinkageType::Export) => format!("\ndefine spir_func {head}"),
+            Some(_) => format!("\ndefine weak_odr spir_func {head}"),
         };
-        let mut text =
-            format!("\ndefine spir_kernel void @{}({}) #0", quoted(name.bytes()), list(parameters.iter().map(declare)));
-        let descriptions: Vec<_> = parameters.iter().map(|&parameter| self.describe(self.type_of(parameter))).collect();
-        for (kind, column) in [("addr_space", 0), ("access_qual", 1), ("type", 2), ("base_type", 2), ("type_qual", 3)] {
-            text += &format!(" !kernel_arg_{kind} !{{{}}}", list(descriptions.iter().map(|row| row[column].clone())));
-        }
-        let is_size = |mode: &&Instruction| {
-            Some(id(mode, 0)) == function.def_id() && mode.operands[1] == ExecutionMode::LocalSize.into()
-        };
-        if let Some(mode) = modes.iter().find(is_size) {
-            text +=
-                &format!(" !reqd_work_group_size !{{{}}}", list((2..5).map(|at| format!("i32 {}", literal(mode, at)))));
-        }
         text += " {\n";
         for block in &function.blocks {
             text += &format!("v{}:\n", block.label_id().unwrap_or(0));
@@ -196,6 +231,26 @@ impl<'m> Writer<'m> {
         text + "}\n"
     }
 
+    fn metadata(&self, kernel: Word, parameters: &[Word], modes: &[Instruction]) -> String {
+        let descriptions: Vec<_> = parameters.iter().map(|&parameter| self.describe(self.type_of(parameter))).collect();
+        let mut text = String::new();
+        for (kind, column) in [("addr_space", 0), ("access_qual", 1), ("type", 2), ("base_type", 2), ("type_qual", 3)] {
+            text += &format!(" !kernel_arg_{kind} !{{{}}}", list(descriptions.iter().map(|row| row[column].clone())));
+        }
+        for mode in modes.iter().filter(|mode| id(mode, 0) == kernel) {
+            let name = match mode.operands[1].unwrap_execution_mode() {
+                ExecutionMode::LocalSize => "reqd_work_group_size",
+                ExecutionMode::SubgroupSize => "intel_reqd_sub_group_size",
+                _ => continue,
+            };
+            text += &format!(
+                " !{name} !{{{}}}",
+                list((2..mode.operands.len()).map(|at| format!("i32 {}", literal(mode, at))))
+            );
+        }
+        text
+    }
+
     /// A parameter's address space, access, type in OpenCL C and qualifiers, as metadata.
     fn describe(&self, ty: &Instruction) -> [String; 4] {
         let (space, access, name) = match ty.class.opcode {
@@ -203,15 +258,31 @@ impl<'m> Writer<'m> {
                 (1, ["read_only", "write_only", "read_write"][literal(ty, 7) as usize], calls::image_name(ty) + "_t")
             }
             Op::TypeSampler => (0, "none", "sampler_t".to_owned()),
+            Op::TypeQueue => (0, "none", "queue_t".to_owned()),
+            Op::TypePipe if ty.operands[0] == AccessQualifier::WriteOnly.into() => {
+                (1, "write_only", "uchar".to_owned())
+            }
+            Op::TypePipe => (1, "read_only", "uchar".to_owned()),
+            Op::TypeVector => (0, "none", format!("{}{}", self.type_name(self.definition(id(ty, 0))), literal(ty, 1))),
             Op::TypePointer => match address_space(ty.operands[0].unwrap_storage_class()) {
                 0 => (0, "none", "struct bytes".to_owned()),
                 space => (space, "none", "uchar*".to_owned()),
             },
-            Op::TypeInt => {
-                (0, "none", ["uchar", "ushort", "uint", "ulong"][literal(ty, 0).ilog2() as usize - 3].to_owned())
-            }
-            _ => (0, "none", self.spell_type(ty)),
+            _ => (0, "none", self.type_name(ty)),
         };
-        [format!("i32 {space}"), format!("!\"{access}\""), format!("!\"{name}\""), "!\"\"".to_owned()]
+        let qualifiers = if ty.class.opcode == Op::TypePipe { "pipe" } else { "" };
+        [
+            format!("i32 {space}"),
+            format!("!\"{access}\""),
+            format!("!{}", quoted(name.bytes())),
+            format!("!\"{qualifiers}\""),
+        ]
+    }
+
+    fn type_name(&self, ty: &Instruction) -> String {
+        match ty.class.opcode {
+            Op::TypeInt => ["uchar", "ushort", "uint", "ulong"][literal(ty, 0).ilog2() as usize - 3].to_owned(),
+            _ => self.spell_type(ty),
+        }
     }
 }

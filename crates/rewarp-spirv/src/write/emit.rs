@@ -3,16 +3,17 @@
 use cranelift_entity::SecondaryMap;
 use rewarp_abi::{ImageType, Parameter, ParameterKind};
 use rewarp_ir::analysis::Cfg;
-use rewarp_ir::{Block, Diagnostic, Function, Location, Module, PositionId, Terminator, Type, Value};
-use rspirv::dr::{self, Instruction, Operand};
-use rspirv::spirv::{
-    Capability, Decoration, ExecutionMode, ExecutionModel, FunctionControl, FunctionParameterAttribute, Op,
-    StorageClass, Word,
+use rewarp_ir::{
+    Block, Declared, Diagnostic, Function, Location, Module, Opaque, PositionId, Prototype, Role, Terminator, Type,
+    Value,
 };
+use rspirv::dr::{self, Instruction, Operand};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass, Word};
 use rustc_hash::FxHashMap;
 
 use super::Prepared;
-use super::layout::{piece_type, scalar_type};
+use super::layout::scalar_type;
+use super::linkage::RESULT_ALIGN;
 use super::output::{Output, ids, plain};
 use crate::Outcome;
 
@@ -33,6 +34,10 @@ pub(super) struct Emitter<'a> {
     pub func: &'a Function,
     pub values: SecondaryMap<Value, Word>,
     pub handles: FxHashMap<Value, Handle>,
+    /// The values of other opaque types, beside the numbers that they have become.
+    pub opaques: FxHashMap<Value, (Opaque, Word)>,
+    /// The variable for what an exported function returns.
+    pub result: Option<Word>,
     /// The id of each of the kernel's parameters.
     pub parameters: Vec<Word>,
     /// The dynamic shared memory's parameter, and the variables for the static shared memory and the frame.
@@ -45,13 +50,16 @@ pub(super) struct Emitter<'a> {
     position: Option<PositionId>,
 }
 
-pub(super) fn kernel(out: &mut Output, module: &Module, kernel: &Prepared) -> Outcome<()> {
-    if kernel.kernel.parameters.len() > PARAMETER_LIMIT || kernel.name.len() > NAME_LIMIT || kernel.name.contains('\0')
-    {
-        let message = format!("a kernel may have {PARAMETER_LIMIT} parameters, and {NAME_LIMIT} bytes in its name");
+pub(super) fn check_limits(name: &str, parameters: usize) -> Outcome<()> {
+    if parameters > PARAMETER_LIMIT || name.len() > NAME_LIMIT || name.contains('\0') {
+        let message = format!("a function may have {PARAMETER_LIMIT} parameters, and {NAME_LIMIT} bytes in its name");
         return Err(Diagnostic::unsupported(message));
     }
-    let (values, handles, parameters, variables, code) = Default::default();
+    Ok(())
+}
+
+pub(super) fn kernel(out: &mut Output, module: &Module, kernel: &Prepared) -> Outcome<()> {
+    let (values, handles, opaques, result, parameters, variables, code) = Default::default();
     let (func, dynamic, shared, frame, position) = (&kernel.func, None, None, None, None);
     Emitter {
         out,
@@ -60,6 +68,8 @@ pub(super) fn kernel(out: &mut Output, module: &Module, kernel: &Prepared) -> Ou
         func,
         values,
         handles,
+        opaques,
+        result,
         parameters,
         dynamic,
         shared,
@@ -71,7 +81,7 @@ pub(super) fn kernel(out: &mut Output, module: &Module, kernel: &Prepared) -> Ou
     .function()
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
     /// Appends an instruction with a result of the type `ty`.
     pub fn emit(&mut self, op: Op, ty: Word, operands: Vec<Operand>) -> Word {
         let id = self.out.id();
@@ -102,33 +112,46 @@ impl Emitter<'_> {
         values.iter().map(|&value| self.value(value)).collect()
     }
 
+    fn declaration(&self) -> Option<&'a (Role, Prototype)> {
+        self.module.declaration(self.kernel.id)
+    }
+
     fn function(mut self) -> Outcome<()> {
-        let mut function = dr::Function { parameters: self.signature(), ..dr::Function::new() };
-        let (id, void) = (self.out.id(), self.out.void());
-        let types: Vec<Word> =
-            [void].into_iter().chain(function.parameters.iter().filter_map(|inst| inst.result_type)).collect();
-        let operands =
-            vec![FunctionControl::NONE.into(), Operand::IdRef(self.out.declare(Op::TypeFunction, None, ids(&types)))];
-        function.def = Some(Instruction::new(Op::Function, Some(void), Some(id), operands));
+        let (id, declaration) = (self.out.functions[&self.kernel.id], self.declaration());
+        let (parameters, result) = match declaration {
+            Some((_, prototype)) => (self.out.parameters(prototype), &prototype.result),
+            None => (self.signature(), &Declared::Void),
+        };
+        check_limits(&self.kernel.name, parameters.len())?;
+        self.parameters = parameters.iter().filter_map(|inst| inst.result_id).collect();
+        if *result != Declared::Void {
+            let ty = self.out.declared(result);
+            self.result = Some(self.local_variable(ty, RESULT_ALIGN));
+        }
+        let mut function = self.out.function(id, result, parameters);
         function.blocks = self.blocks()?;
         function.blocks[0].instructions.splice(0..0, std::mem::take(&mut self.variables));
-        function.end = Some(plain(Op::FunctionEnd, Vec::new()));
         self.out.module.functions.push(function);
-        self.entry_point(id);
+        match declaration.map(|(role, _)| *role) {
+            Some(Role::Function(link)) => self.out.link(id, &self.kernel.name, link)?,
+            Some(Role::Kernel(sub_group)) => self.entry_point(id, sub_group),
+            _ => self.entry_point(id, None),
+        }
         Ok(())
     }
 
-    fn entry_point(&mut self, id: Word) {
+    fn entry_point(&mut self, id: Word, required_sub_group: Option<u32>) {
         let operands = vec![ExecutionModel::Kernel.into(), Operand::IdRef(id), self.kernel.name.as_str().into()];
         self.out.module.entry_points.push(plain(Op::EntryPoint, operands));
         self.out.end_kernel();
         let mut modes = vec![(ExecutionMode::ContractionOff, Vec::new())];
         modes
             .extend(self.kernel.kernel.bounds.required_threads.map(|sizes| (ExecutionMode::LocalSize, sizes.to_vec())));
-        if self.func.instructions().any(|data| matches!(data.op, rewarp_ir::Op::Warp(_))) {
+        let has_warps = self.func.instructions().any(|data| matches!(data.op, rewarp_ir::Op::Warp(_)));
+        if let Some(size) = required_sub_group.or(has_warps.then_some(32)) {
             self.out.require(Capability::SubgroupDispatch);
             self.out.require_version(1);
-            modes.push((ExecutionMode::SubgroupSize, vec![32]));
+            modes.push((ExecutionMode::SubgroupSize, vec![size]));
         }
         for (mode, numbers) in modes {
             let operands = [Operand::IdRef(id), mode.into()].into_iter().chain(numbers.into_iter().map(Operand::from));
@@ -144,7 +167,7 @@ impl Emitter<'_> {
         for parameter in &self.kernel.kernel.parameters {
             let id = self.out.id();
             declare(self.parameter_type(parameter, id), id);
-            self.parameters.push(id);
+
             self.out.name(id, &parameter.name);
             let Some(&value) = scalar_type(parameter).and_then(|_| scalars.next()) else { continue };
             match parameter.kind {
@@ -172,11 +195,8 @@ impl Emitter<'_> {
             (ParameterKind::Pointer, Some(_)) => self.out.pointer_to(StorageClass::CrossWorkgroup, Type::I8),
             (_, Some(ty)) => self.out.ty(ty),
             (_, None) => {
-                let piece = piece_type(parameter);
-                let array = self.out.array(piece, (parameter.size / piece.bytes()).into());
-                let aggregate = self.out.declare(Op::TypeStruct, None, ids(&[array]));
-                self.out.decorate(id, Decoration::FuncParamAttr, Some(FunctionParameterAttribute::ByVal.into()));
-                self.out.decorate(id, Decoration::Alignment, Some(parameter.align.max(1).into()));
+                let aggregate = self.out.aggregate(parameter.size.into(), parameter.align);
+                self.out.pass_by_value(id, parameter.align);
                 self.out.pointer(StorageClass::Function, aggregate)
             }
         }
@@ -198,13 +218,17 @@ impl Emitter<'_> {
                 data.results.iter().zip(results).for_each(|(&result, id)| self.values[result] = id);
             }
             let terminator = &func.blocks[block].terminator;
-            let op = [Op::Return, Op::Branch, Op::BranchConditional][terminator.edges().len()];
+            let mut op = [Op::Return, Op::Branch, Op::BranchConditional][terminator.edges().len()];
             let mut operands = if let Terminator::Branch(condition, ..) = terminator {
                 vec![self.value(*condition)?]
             } else {
                 Vec::new()
             };
             operands.extend(terminator.edges().iter().map(|edge| labels[edge.target]));
+            if let (Op::Return, Some(variable), Some((_, prototype))) = (op, self.result, self.declaration()) {
+                op = Op::ReturnValue;
+                operands.push(self.load_declared(variable, &prototype.result, RESULT_ALIGN));
+            }
             self.statement(op, ids(&operands));
             let label = Some(Instruction::new(Op::Label, None, Some(labels[block]), Vec::new()));
             blocks.push(dr::Block { label, instructions: std::mem::take(&mut self.code) });

@@ -1,7 +1,7 @@
 //! Spells each operation that is left after the lowering passes.
 
 use rewarp_ir::{
-    Binary, Compare, Convert, Diagnostic, FunctionId, InstData, Ordering, Scope, Special, Type, Unary, Warp,
+    Binary, Compare, Convert, Declared, Diagnostic, FunctionId, InstData, Ordering, Scope, Special, Type, Unary, Warp,
 };
 use rewarp_opencl::{ImageCall, specifiers};
 use rspirv::dr::Operand;
@@ -94,7 +94,7 @@ fn spelling(op: rewarp_ir::Op, ty: Type) -> Option<Spelling> {
 }
 
 impl Emitter<'_> {
-    /// Gives the ids of the results.
+    /// Gives the ids of the results, unless it has noted them itself.
     pub fn instruction(&mut self, data: &InstData) -> Outcome<Vec<Word>> {
         use rewarp_ir::Op as Ir;
         if let Ir::Call(callee) = data.op {
@@ -161,7 +161,8 @@ impl Emitter<'_> {
             _ => return Err(Diagnostic::unsupported(format!("SPIR-V does not have `{special:?}`"))),
         };
         let size = self.module.pointer_type();
-        let (variable, ty) = (self.out.builtin(builtin, size), self.out.vector(size, 3));
+        let sizes = Declared::Vector(Declared::Scalar(size).into(), 3);
+        let (variable, ty) = (self.out.builtin(builtin, &sizes), self.out.declared(&sizes));
         let all = self.emit(Op::Load, ty, ids(&[variable]));
         let number = self.extract(all, size, axis as usize);
         Ok(if size == Type::I32 { number } else { self.scalar(Op::UConvert, Type::I32, &[number]) })
@@ -182,7 +183,11 @@ impl Emitter<'_> {
     }
 
     fn call(&mut self, callee: FunctionId, data: &InstData) -> Outcome<Vec<Word>> {
-        if let Some(call) = ImageCall::named(&self.module.functions[callee].name) {
+        let name = &self.module.functions[callee].name;
+        if let Some(declaration) = self.module.declaration(callee) {
+            return self.declared_call(name, declaration, data).map(|()| Vec::new());
+        }
+        if let Some(call) = ImageCall::named(name) {
             return self.image_call(call, data);
         }
         let kernel = self.kernel;

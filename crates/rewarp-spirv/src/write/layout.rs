@@ -3,8 +3,8 @@
 use rewarp_abi::{Parameter, ParameterKind, VariableKind};
 use rewarp_ir::passes::{remove_dead_code, rewrite};
 use rewarp_ir::{
-    Access, Binary, Builder, Diagnostic, Function, InstData, Kernel, Local, LocalData, Module, Op, Space, Special,
-    Storage, Symbol, Type, Value, Values, VariableId,
+    Access, Builder, Diagnostic, Function, InstData, Kernel, Local, LocalData, Module, Op, Space, Special, Storage,
+    Symbol, Type, Value, Values, VariableId,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -42,8 +42,8 @@ pub(super) fn scalar_type(parameter: &Parameter) -> Option<Type> {
 }
 
 /// The type of the pieces that an aggregate parameter is declared to consist of.
-pub(super) fn piece_type(parameter: &Parameter) -> Type {
-    Type::int(8 << (parameter.align | parameter.size | 8).trailing_zeros()).unwrap_or(Type::I8)
+pub(super) fn piece_type(size: u32, align: u32) -> Type {
+    Type::int(8 << (align | size | 8).trailing_zeros()).unwrap_or(Type::I8)
 }
 
 pub(super) fn lower(module: &Module, kernel: &Kernel, func: &mut Function, is_offloaded: bool) -> Outcome<Layout> {
@@ -126,6 +126,8 @@ impl Places<'_> {
                 let offset = b.sub(data.args[0], start);
                 b.resize(offset, Type::I32, false)
             }
+            // The pointer may be another module's.
+            Op::InSpace(Space::Global | Space::Shared | Space::Local) if self.module.linkage.is_some() => return None,
             Op::InSpace(Space::Global) => {
                 let spaces =
                     [Space::Shared, Space::Local, Space::Constant].map(|space| self.lies_in(b, space, data.args[0]));
@@ -193,7 +195,7 @@ fn lower_parameters(kernel: &Kernel, func: &mut Function) -> Vec<Local> {
     let read = |b: &mut Builder, index: usize, offset: u32, ty: Type| {
         let parameter = &kernel.parameters[index];
         let Some(value) = values[index] else {
-            let align = 1 << (offset | piece_type(parameter).bytes()).trailing_zeros();
+            let align = 1 << (offset | piece_type(parameter.size, parameter.align).bytes()).trailing_zeros();
             let address = b.constant(Type::I32, parameter.offset + offset);
             return b.load(Access::plain(Space::Parameter, align), address, ty);
         };
@@ -205,7 +207,7 @@ fn lower_parameters(kernel: &Kernel, func: &mut Function) -> Vec<Local> {
     rewrite(func, |b, data| {
         let address =
             data.args.first().filter(|_| matches!(data.op, Op::Load(access) if access.space == Space::Parameter))?;
-        let (base, offset) = b.with_constant(*address, Binary::Add).unwrap_or((*address, 0));
+        let (base, offset) = b.func.split_offset(*address);
         let Op::Address(Symbol::Parameter(index)) = b.func.producer(base)?.op else { return None };
         let (ty, count) = (b.ty(data.results[0]), data.results.len() as u32);
         let is_inside = offset + u64::from(count * ty.bytes()) <= kernel.parameters[index as usize].size.into();
@@ -234,9 +236,9 @@ fn lower_parameters(kernel: &Kernel, func: &mut Function) -> Vec<Local> {
     let start = func.split_block(entry, 0);
     let mut b = Builder::new(func, entry);
     for (index, slot) in copies.iter().enumerate().filter_map(|(index, slot)| Some((index, (*slot)?))) {
-        let (ty, base) =
-            (piece_type(&kernel.parameters[index]), b.op(Op::Address(Symbol::Local(slot)), &[], Type::I32));
-        for offset in (0..kernel.parameters[index].size).step_by(ty.bytes() as usize) {
+        let Parameter { size, align, .. } = kernel.parameters[index];
+        let (ty, base) = (piece_type(size, align), b.op(Op::Address(Symbol::Local(slot)), &[], Type::I32));
+        for offset in (0..size).step_by(ty.bytes() as usize) {
             let (address, value) = (b.add(base, offset), read(&mut b, index, offset, ty));
             b.store(Access::plain(Space::Local, ty.bytes()), address, value);
         }

@@ -140,7 +140,12 @@ impl Emitter<'_> {
             self.out.name(id, &format!("{}.shared", self.kernel.name));
             return *self.shared.insert(id);
         }
-        let (id, pointer) = (self.out.id(), self.out.pointer(StorageClass::Function, array));
+        let id = self.local_variable(array, align);
+        *self.frame.insert(id)
+    }
+
+    pub fn local_variable(&mut self, ty: Word, align: u32) -> Word {
+        let (id, pointer) = (self.out.id(), self.out.pointer(StorageClass::Function, ty));
         self.variables.push(Instruction::new(
             Op::Variable,
             Some(pointer),
@@ -148,7 +153,7 @@ impl Emitter<'_> {
             vec![StorageClass::Function.into()],
         ));
         self.out.decorate(id, Decoration::Alignment, Some(align.into()));
-        *self.frame.insert(id)
+        id
     }
 
     /// A pointer to the `ty` at `extra` bytes past an address.

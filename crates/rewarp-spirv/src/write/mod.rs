@@ -5,10 +5,12 @@
 
 mod arithmetic;
 mod atomics;
+mod boundary;
 mod emit;
 mod images;
 mod instructions;
 mod layout;
+mod linkage;
 mod memory;
 mod offload;
 mod output;
@@ -18,7 +20,7 @@ mod synchronise;
 mod variables;
 
 use rewarp_abi::{OFFLOAD_ENTRY, Service};
-use rewarp_ir::expand::expand;
+use rewarp_ir::expand::{expand, expand_products};
 use rewarp_ir::passes::{infer_spaces, lower_calls, make_reducible, promote_locals, simplify};
 use rewarp_ir::{
     Body, Builder, Diagnostic, Edge, Function, FunctionId, Kernel, Module, Op, Special, Symbol, Type, verify,
@@ -43,6 +45,7 @@ pub struct Options {
 
 /// A kernel, ready to be spelled. The entry block has a parameter for each of the kernel's that is a scalar.
 struct Prepared {
+    id: FunctionId,
     name: String,
     kernel: Kernel,
     func: Function,
@@ -61,22 +64,29 @@ pub struct Source {
 
 /// A binary module.
 pub fn write(source: Source, options: Options) -> Outcome<Vec<u8>> {
-    Ok(build(source, options)?.assemble().into_iter().flat_map(u32::to_le_bytes).collect())
+    Ok(build(source, options, false)?.assemble().into_iter().flat_map(u32::to_le_bytes).collect())
 }
 
 pub(crate) fn build(
     Source { mut module, kernels, addressed }: Source,
     options: Options,
+    is_spir: bool,
 ) -> Outcome<rspirv::dr::Module> {
-    if kernels.is_empty() {
+    if kernels.is_empty() && module.linkage.is_none() {
         return Err(Diagnostic::invalid("there is no kernel to write").help("mark one with `--kernel NAME`"));
     }
-    let mut output = Output::new(module.is_32_bit);
+    linkage::refuse_common_variables(&module, &kernels)?;
+    let mut output = Output::new(module.is_32_bit, is_spir);
+    output.functions = kernels.iter().map(|&id| (id, output.id())).collect();
     for id in kernels {
         let name = module.functions[id].name.clone();
         let written = prepare(&mut module, id, &addressed, options)
             .and_then(|kernel| emit::kernel(&mut output, &module, &kernel));
-        written.map_err(|error| error.note(format!("while writing the kernel `{name}` as SPIR-V")))?;
+        written.map_err(|error| error.note(format!("while writing `{name}` as SPIR-V")))?;
+    }
+    let linked = |id: &_| module.linkage.as_ref().is_some_and(|linkage| linkage.variables.contains_key(id));
+    for id in module.variables.keys().filter(linked) {
+        output.global(&module, id, 0)?;
     }
     Ok(output.finish())
 }
@@ -84,6 +94,10 @@ pub(crate) fn build(
 fn prepare(module: &mut Module, id: FunctionId, addressed: &[FunctionId], options: Options) -> Outcome<Prepared> {
     let (mut name, mut kernel) =
         (module.functions[id].name.clone(), module.functions[id].kernel.clone().unwrap_or_default());
+    let role = module.declaration(id).map(|(role, _)| *role);
+    if role.is_some() {
+        kernel.parameters.clear();
+    }
     let mut func = flatten(module, id, addressed)?;
     refuse_missing(module, &func, options)?;
     if options.offloaded {
@@ -95,7 +109,7 @@ fn prepare(module: &mut Module, id: FunctionId, addressed: &[FunctionId], option
     expand(&mut func, |_, _| true);
     make_reducible(&mut func);
     simplify(&mut func);
-    synchronise::lower(module, &kernel, &mut func, options);
+    synchronise::lower(module, &kernel, role, &mut func, options)?;
     atomics::lower(&mut func);
     let layout = layout::lower(module, &kernel, &mut func, options.offloaded)?;
     if options.offloaded {
@@ -107,7 +121,7 @@ fn prepare(module: &mut Module, id: FunctionId, addressed: &[FunctionId], option
     arithmetic::lower(&mut func);
     split_double_edges(&mut func);
     verify(&func).map_err(|fault| Diagnostic::invalid(format!("rewarp made an invalid function: {fault}")))?;
-    Ok(Prepared { name, kernel, func, layout, strings })
+    Ok(Prepared { id, name, kernel, func, layout, strings })
 }
 
 /// The kernel as one function: OpenCL has neither recursion nor pointers to functions.
@@ -116,6 +130,10 @@ fn flatten(module: &Module, id: FunctionId, addressed: &[FunctionId]) -> Outcome
         return Err(Diagnostic::invalid("the kernel is declared but not defined"));
     };
     let mut func = Function::clone(body);
+    if module.linkage.is_some() && calls_indirectly(module, id) {
+        return Err(Diagnostic::unsupported("a call through a pointer might lead to another module")
+            .help("call each function by its name"));
+    }
     if let Some(stack) = lower_calls(module, id, addressed, &mut func) {
         func.locals[stack.slot].size += STACK_BYTES;
         let (start, entry) = (func.entry, func.add_block());
@@ -125,8 +143,15 @@ fn flatten(module: &Module, id: FunctionId, addressed: &[FunctionId]) -> Outcome
         let end = b.add(bottom, b.func.locals[stack.slot].size);
         b.jump(Edge { target: start, args: [end][..].into() });
     }
+    expand_products(&mut func, |_| true);
     tidy_memory(&mut func);
     Ok(func)
+}
+
+fn calls_indirectly(module: &Module, id: FunctionId) -> bool {
+    module.reach([Symbol::Function(id)]).functions.iter().any(|&id| {
+   matches!(&module.functions[id].body, Body::Read(body) if body.instructions().any(|data| data.op == Op::CallIndirect))
+ })
 }
 
 fn tidy_memory(func: &mut Function) {
@@ -136,6 +161,11 @@ fn tidy_memory(func: &mut Function) {
     if promote_locals(func) {
         simplify(func);
     }
+}
+
+fn undefined(kind: &str, name: &str) -> Diagnostic {
+    Diagnostic::invalid(format!("the {kind} `{name}` is not defined"))
+        .help("add the file that defines it, or keep it as an import with `--linkable`")
 }
 
 fn refuse_missing(module: &Module, func: &Function, options: Options) -> Outcome<()> {
@@ -150,13 +180,13 @@ fn refuse_missing(module: &Module, func: &Function, options: Options) -> Outcome
             Op::Special(Special::GlobalTimer) => "a clock in nanoseconds (`%globaltimer`)",
             Op::Special(Special::GridId) => "a number for each launch (`%gridid`)",
             Op::Special(Special::Environment(_)) => "grid-wide synchronisation (`%envreg`)",
-            Op::Call(callee) => {
+            Op::Call(callee) if module.declaration(callee).is_none() => {
                 let name = &module.functions[callee].name;
                 match Service::named(name) {
                     Some(Service::Printf | Service::AssertFail) => continue,
                     Some(_) => &format!("`{name}`"),
                     None if ImageCall::named(name).is_some() => continue,
-                    None => return Err(Diagnostic::invalid(format!("the function `{name}` is not defined"))),
+                    None => return Err(undefined("function", name)),
                 }
             }
             _ => continue,

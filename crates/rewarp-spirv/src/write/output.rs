@@ -1,14 +1,25 @@
 //! The module that is being written: its types, constants and requirements, each declared once.
 
-use rewarp_ir::{Scalar, Type, VariableId};
+use rewarp_ir::{Declared, FunctionId, Scalar, Type, VariableId};
 use rspirv::dr::{Instruction, Module, ModuleHeader, Operand};
-use rspirv::spirv::{AddressingModel, BuiltIn, Capability, Decoration, MemoryModel, Op, StorageClass, Word};
+use rspirv::spirv::{
+    AddressingModel, BuiltIn, Capability, Decoration, FunctionParameterAttribute, MemoryModel, Op, StorageClass, Word,
+};
 use rustc_hash::FxHashMap;
+
+use super::layout::piece_type;
 
 #[derive(Default)]
 pub(super) struct Output {
     is_32_bit: bool,
+    /// Whether the module will be respelled as LLVM IR, in which pipes and enqueueing are calls.
+    pub is_spir: bool,
     pub module: Module,
+    /// The kernels and exported functions.
+    pub functions: FxHashMap<FunctionId, Word>,
+    pub imports: FxHashMap<String, Word>,
+    /// The packed structures, by their fields.
+    pub packed: FxHashMap<Vec<Word>, Word>,
     last_id: Word,
     minor_version: u8,
     declared: FxHashMap<(Op, Option<Word>, Vec<Operand>), Word>,
@@ -29,8 +40,8 @@ pub(super) fn plain(op: Op, operands: Vec<Operand>) -> Instruction {
 }
 
 impl Output {
-    pub fn new(is_32_bit: bool) -> Output {
-        Output { is_32_bit, ..Output::default() }
+    pub fn new(is_32_bit: bool, is_spir: bool) -> Output {
+        Output { is_32_bit, is_spir, ..Output::default() }
     }
 
     pub fn id(&mut self) -> Word {
@@ -124,6 +135,18 @@ impl Output {
         self.declare(Op::TypeArray, None, ids(&operands))
     }
 
+    /// A structure that stands for any of this size and alignment.
+    pub fn aggregate(&mut self, size: u64, align: u32) -> Word {
+        let piece = piece_type(size as u32, align);
+        let array = self.array(piece, size / u64::from(piece.bytes()));
+        self.declare(Op::TypeStruct, None, ids(&[array]))
+    }
+
+    pub fn pass_by_value(&mut self, parameter: Word, align: u32) {
+        self.decorate(parameter, Decoration::FuncParamAttr, Some(FunctionParameterAttribute::ByVal.into()));
+        self.decorate(parameter, Decoration::Alignment, Some(align.max(1).into()));
+    }
+
     pub fn pointer(&mut self, class: StorageClass, pointee: Word) -> Word {
         if class == StorageClass::Generic {
             self.require(Capability::GenericPointer);
@@ -157,10 +180,9 @@ impl Output {
         id
     }
 
-    /// An input of three integers of the type `size`.
-    pub fn builtin(&mut self, builtin: BuiltIn, size: Type) -> Word {
+    pub fn builtin(&mut self, builtin: BuiltIn, declared: &Declared) -> Word {
         if !self.builtins.contains_key(&builtin) {
-            let ty = self.vector(size, 3);
+            let ty = self.declared(declared);
             let pointer = self.pointer(StorageClass::Input, ty);
             let id = self.unique(Op::Variable, Some(pointer), vec![StorageClass::Input.into()]);
             self.name(id, &format!("__spirv_BuiltIn{builtin:?}"));
@@ -182,6 +204,11 @@ impl Output {
     pub fn finish(mut self) -> Module {
         self.require(Capability::Addresses);
         self.require(Capability::Kernel);
+        if self.module.entry_points.is_empty() {
+            self.require(Capability::Linkage);
+        }
+        // Declarations come before definitions.
+        self.module.functions.sort_by_key(|function| !function.blocks.is_empty());
         for (entry, interface) in self.module.entry_points.iter_mut().zip(self.interfaces) {
             let listed = interface.into_iter().filter(|&(_, is_input)| is_input || self.minor_version >= 4);
             entry.operands.extend(listed.map(|(id, _)| Operand::IdRef(id)));

@@ -7,13 +7,14 @@ use rewarp_ir::analysis::{Cfg, Exits, divergent_blocks, polling_loops};
 use rewarp_ir::expand::{BARRIER_COUNTER_BYTES, expand_barrier_counts};
 use rewarp_ir::passes::{promote_variables, rewrite, simplify};
 use rewarp_ir::{
-    Access, Atomic, Barrier, Binary, Builder, Function, InstData, Kernel, Module, Odds, Op, Operand, Ordering, Scope,
-    Space, Special, Storage, Symbol, Type, Unary, Value, Values, VariableData, VariableId, Warp,
+    Access, Atomic, Barrier, Binary, Builder, Diagnostic, Function, InstData, Kernel, Module, Odds, Op, Operand,
+    Ordering, Role, Scope, Space, Special, Storage, Symbol, Type, Unary, Value, Values, VariableData, VariableId, Warp,
 };
 use rewarp_opencl::{existing_lanes, fold_lanes, has_lane, identity, synchronise};
 use smallvec::smallvec;
 
 use super::{Options, scheduler};
+use crate::Outcome;
 
 const MOST_THREADS: u32 = 1024;
 pub(super) const BARRIERS: u32 = 16;
@@ -77,7 +78,13 @@ fn is_counted(func: &Function, data: &InstData) -> bool {
 }
 
 /// Needs reducible control flow, and may leave it irreducible.
-pub(super) fn lower(module: &mut Module, kernel: &Kernel, func: &mut Function, options: Options) {
+pub(super) fn lower(
+    module: &mut Module,
+    kernel: &Kernel,
+    role: Option<Role>,
+    func: &mut Function,
+    options: Options,
+) -> Outcome<()> {
     rewrite(func, |b, data| match data.op {
         Op::Sleep => Some(Values::new()),
         Op::Warp(Warp::Match) if b.ty(data.args[1]) == Type::I64 => Some(smallvec![match_halves(b, &data.args)]),
@@ -95,7 +102,18 @@ pub(super) fn lower(module: &mut Module, kernel: &Kernel, func: &mut Function, o
     let threads =
         limit.map_or(MOST_THREADS, |sizes| sizes.into_iter().fold(1, u32::saturating_mul).min(8 * MOST_THREADS));
     let threads = threads.next_multiple_of(32);
-    if !is_converged {
+    let has_warps = func.instructions().any(|data| matches!(data.op, Op::Warp(_) | Op::ActiveMask));
+    if role.is_some() && (options.sub_groups || !has_warps) {
+        // The source is OpenCL's, so its work-items reach each barrier together.
+        rewrite(func, |b, data| {
+            let (everyone, present) = (b.constant(Type::I32, -1), b.constant(Type::I1, 1));
+            (data.op == Op::ActiveMask).then(|| b.inst(Op::Warp(Warp::Ballot), &[everyone, present], &[Type::I32]))
+        });
+        use_sub_groups(func);
+    } else if let Some(Role::Function(_)) = role {
+        return Err(Diagnostic::unsupported("an exported function's collectives need sub-groups of 32")
+            .help("add `--sub-groups`, and call it only from kernels that require that size"));
+    } else if !is_converged {
         let arrivals = func.instructions().any(|data| is_counted(func, data)).then(|| Words::new(module, BARRIERS));
         if let Some(arrivals) = arrivals {
             lower_counted_barriers(func, arrivals);
@@ -107,6 +125,7 @@ pub(super) fn lower(module: &mut Module, kernel: &Kernel, func: &mut Function, o
     } else {
         exchange_through_memory(func, Words::new(module, 2 * threads), threads);
     }
+    Ok(())
 }
 
 fn match_halves(b: &mut Builder, args: &[Value]) -> Value {
@@ -135,6 +154,7 @@ pub(super) fn outcome(
 ) -> Values {
     let combine = match op {
         Warp::Sync => return Values::new(),
+        Warp::Product(_) => unreachable!("products are expanded first"),
         Warp::Shuffle => {
             let lane = b.and(args[2], 31);
             return smallvec![read(b, lane)];

@@ -6,7 +6,9 @@ use rewarp_ir::{AddressIn, Diagnostic, Module, Storage, Symbol, Type, VariableDa
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, Op, StorageClass, Word};
 
+use super::boundary::storage_class;
 use super::output::{Output, ids};
+use super::undefined;
 use crate::Outcome;
 
 /// An instruction has under 65,536 words.
@@ -26,10 +28,9 @@ impl Output {
             None if depth < CHAIN_LIMIT => self.variables.insert(id, None),
             _ => return Err(refusal(data, "its initialiser leads back to it, or through too many others")),
         };
+        let linked = module.linkage.as_ref().and_then(|linkage| linkage.variables.get(&id));
         match data.storage {
-            Storage::External(_) => {
-                return Err(Diagnostic::invalid(format!("the variable `{}` is not defined", data.name)));
-            }
+            Storage::External(_) if linked.is_none() => return Err(undefined("variable", &data.name)),
             Storage::Device(VariableKind::Texture | VariableKind::Surface) => {
                 return Err(refusal(data, "it is a texture or a surface"));
             }
@@ -53,8 +54,13 @@ impl Output {
                 (ty, self.unique(op, Some(ty), ids(&values)))
             }
         };
-        let variable = self.variable(StorageClass::CrossWorkgroup, ty, data.align, Some(initial));
-        self.name(variable, &data.name);
+        let class = linked.map_or(StorageClass::CrossWorkgroup, |&(_, space)| storage_class(space));
+        let variable =
+            self.variable(class, ty, data.align, (!matches!(data.storage, Storage::External(_))).then_some(initial));
+        match linked {
+            Some(&(link, _)) => self.link(variable, &data.name, link)?,
+            None => self.name(variable, &data.name),
+        }
         self.variables.insert(id, Some(variable));
         Ok(variable)
     }

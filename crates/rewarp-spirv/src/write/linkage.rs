@@ -1,0 +1,163 @@
+//! Spells imports, exports, and the calls that stay OpenCL's own instructions.
+
+use rewarp_ir::{
+    AddressSpace, Declared, Diagnostic, FunctionId, InstData, Link, Module, Prototype, Role, Space, Symbol, Type,
+};
+use rspirv::dr::{self, Instruction, Operand};
+use rspirv::grammar::INSTRUCTION_TABLE;
+use rspirv::spirv::{BuiltIn, Capability, Decoration, FunctionControl, LinkageType, Op, Word};
+use rustc_hash::FxHashMap;
+
+use super::emit::{Emitter, check_limits};
+use super::output::{Output, ids, plain};
+use crate::Outcome;
+
+/// The most arguments in local memory that a block may take.
+const BLOCK_SIZES_LIMIT: u64 = 254;
+/// Where a return value waits for its function's end.
+pub(super) const RESULT_ALIGN: u32 = 8;
+
+/// Each function gets a copy of the local variables that it uses, so no two that may run together may use the same.
+pub(super) fn refuse_common_variables(module: &Module, functions: &[FunctionId]) -> Outcome<()> {
+    let Some(linkage) = &module.linkage else { return Ok(()) };
+    let has_imports = linkage.functions.values().any(|(role, _)| *role == Role::Function(Link::Import));
+    let mut users = FxHashMap::default();
+    for &id in functions.iter().filter(|id| has_imports || matches!(linkage.functions[id].0, Role::Function(_))) {
+        // clang repeats each kernel as a function, which is an alternative to it.
+        let user = module.functions[id].name.trim_start_matches("__clang_ocl_kern_imp_");
+        for variable in module.reach([Symbol::Function(id)]).variables {
+            let data = &module.variables[variable];
+            let is_users = data.storage.space() == Space::Shared && !data.name.starts_with("__opencl_");
+            if let Some(other) = users.insert(variable, user).filter(|&other| is_users && other != user) {
+                let message = format!("both `{other}` and `{user}` use `{}`, which is in local memory", data.name);
+                return Err(Diagnostic::unsupported(message).help("declare it in the kernel, and pass its address"));
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Output {
+    pub fn link(&mut self, target: Word, name: &str, link: Link) -> Outcome<()> {
+        check_limits(name, 0)?;
+        self.require(Capability::Linkage);
+        let kind = match link {
+            Link::Export => LinkageType::Export,
+            Link::Import => LinkageType::Import,
+            Link::Merged => {
+                self.require_extension("SPV_KHR_linkonce_odr");
+                LinkageType::LinkOnceODR
+            }
+        };
+        let operands = vec![Operand::IdRef(target), Decoration::LinkageAttributes.into(), name.into(), kind.into()];
+        self.module.annotations.push(plain(Op::Decorate, operands));
+        self.name(target, name);
+        Ok(())
+    }
+
+    pub fn parameters(&mut self, prototype: &Prototype) -> Vec<Instruction> {
+        let declare = |param: &Declared| {
+            let id = self.id();
+            if let Declared::ByValue { align, .. } = *param {
+                self.pass_by_value(id, align);
+            }
+            Instruction::new(Op::FunctionParameter, Some(self.declared(param)), Some(id), Vec::new())
+        };
+        prototype.params.iter().map(declare).collect()
+    }
+
+    /// A function without its blocks.
+    pub fn function(&mut self, id: Word, result: &Declared, parameters: Vec<Instruction>) -> dr::Function {
+        let result = self.declared(result);
+        let types: Vec<Word> =
+            [result].into_iter().chain(parameters.iter().filter_map(|inst| inst.result_type)).collect();
+        let operands =
+            vec![FunctionControl::NONE.into(), Operand::IdRef(self.declare(Op::TypeFunction, None, ids(&types)))];
+        let (def, end) =
+            (Instruction::new(Op::Function, Some(result), Some(id), operands), plain(Op::FunctionEnd, Vec::new()));
+        dr::Function { def: Some(def), end: Some(end), parameters, blocks: Vec::new() }
+    }
+
+    fn import(&mut self, name: &str, prototype: &Prototype) -> Outcome<Word> {
+        if let Some(&known) = self.imports.get(name) {
+            return Ok(known);
+        }
+        check_limits(name, prototype.params.len())?;
+        let (id, parameters) = (self.id(), self.parameters(prototype));
+        let function = self.function(id, &prototype.result, parameters);
+        self.module.functions.push(function);
+        self.link(id, name, Link::Import)?;
+        self.imports.insert(name.to_owned(), id);
+        Ok(id)
+    }
+}
+
+impl Emitter<'_> {
+    /// Gives the results their values.
+    pub fn declared_call(&mut self, name: &str, (role, prototype): &(Role, Prototype), data: &InstData) -> Outcome<()> {
+        let (mut args, mut results) = (data.args.iter(), data.results.iter());
+        let operands = prototype.params.iter().map(|param| self.put_together(param, &mut args));
+        let mut operands: Vec<Word> = operands.collect::<Outcome<_>>()?;
+        let op = match *role {
+            Role::Arguments => {
+                for (index, param) in prototype.result.members().into_iter().flatten().enumerate() {
+                    self.take_apart(self.parameters[index], param, &mut results);
+                }
+                return Ok(());
+            }
+            Role::Result => {
+                self.store_declared(self.result.unwrap_or_default(), operands[0], RESULT_ALIGN);
+                return Ok(());
+            }
+            Role::Query => {
+                let builtin: BuiltIn = name.parse().expect("queries have the names of SPIR-V's built-in variables");
+                operands.push(self.out.builtin(builtin, &prototype.result));
+                Op::Load
+            }
+            Role::Instruction(instruction, scope) if !self.out.is_spir => {
+                self.spell_blocks(prototype, data, &mut operands)?;
+                operands.splice(0..0, scope.map(|scope| self.out.constant(Type::I32, scope.into())));
+                let grammar = INSTRUCTION_TABLE.iter().find(|grammar| grammar.opname == instruction);
+                let grammar = grammar.expect("built-ins have the names of SPIR-V's instructions");
+                self.out.require(grammar.capabilities[0]);
+                if prototype.result == Declared::Void {
+                    self.statement(grammar.opcode, ids(&operands));
+                    return Ok(());
+                }
+                grammar.opcode
+            }
+            _ => {
+                operands.insert(0, self.out.import(name, prototype)?);
+                Op::FunctionCall
+            }
+        };
+        let ty = self.out.declared(&prototype.result);
+        let result = self.emit(op, ty, ids(&operands));
+        self.take_apart(result, &prototype.result, &mut results);
+        Ok(())
+    }
+
+    /// A block is followed by its literal, and in SPIR-V by the size and alignment that start the literal. Then come
+    /// pointers to the sizes of its local arguments, as the Khronos translator, and so every runtime, wants them.
+    fn spell_blocks(&mut self, prototype: &Prototype, data: &InstData, operands: &mut Vec<Word>) -> Outcome<()> {
+        let Some(block) = prototype.params.iter().position(|param| *param == Declared::Block) else { return Ok(()) };
+        let (word, sizes) = (Declared::Scalar(Type::I32), operands.split_off(block + 2));
+        let words = Declared::Pointer(AddressSpace::Generic, word.clone().into());
+        let header = self.cast(Op::Bitcast, operands[block + 1], &words);
+        for index in 0..2 {
+            let field = self.element_of(header, &words, index);
+            operands.push(self.load_declared(field, &word, 4));
+        }
+        if let [_, first] = sizes[..] {
+            let count = self.func.as_constant(data.args[block + 2]).filter(|&count| count <= BLOCK_SIZES_LIMIT);
+            let count = count.ok_or_else(|| Diagnostic::invalid("a block must have a few, fixed local arguments"))?;
+            operands.extend((0..count).map(|index| self.element_of(first, &prototype.params[block + 3], index)));
+        }
+        Ok(())
+    }
+
+    fn element_of(&mut self, first: Word, pointer: &Declared, index: u64) -> Word {
+        let (ty, index) = (self.out.declared(pointer), self.out.constant(Type::I32, index));
+        self.emit(Op::PtrAccessChain, ty, ids(&[first, index]))
+    }
+}
