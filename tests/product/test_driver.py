@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from conftest import PROGRAMS, SAXPY_PRINTS, rewarp, under
 
+PARTS = "contexts modules streams priorities graphs graph_rules pools processes children endurance"
+
 
 @pytest.fixture(scope="module")
 def driver_api(tmp_path_factory):
@@ -17,7 +19,7 @@ def driver_api(tmp_path_factory):
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
-@pytest.mark.parametrize("part", ["contexts", "modules", "streams", "graphs", "processes", "children", "endurance"])
+@pytest.mark.parametrize("part", PARTS.split())
 def test_driver_api(driver_api, part, threads):
     rewarp("run", "--devices", "2", "--memory", "64M", "--threads", threads, "--", driver_api, part)
 

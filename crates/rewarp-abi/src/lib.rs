@@ -9,6 +9,7 @@ mod names;
 mod offload;
 mod precompiled;
 mod protocol;
+mod runtime_error;
 mod service;
 mod texture;
 
@@ -20,5 +21,6 @@ pub use names::*;
 pub use offload::*;
 pub use precompiled::*;
 pub use protocol::*;
+pub use runtime_error::*;
 pub use service::*;
 pub use texture::*;

@@ -42,7 +42,6 @@ services! {
     ParameterBufferFor = "__cudaCDP2GetParameterBufferV2",
     Launch = "__cudaCDP2LaunchDevice",
     LaunchBuffer = "__cudaCDP2LaunchDeviceV2",
-    LaunchBufferPerThread = "__cudaCDP2LaunchDeviceV2_ptsz",
     LastError = "__cudaCDP2GetLastError",
     PeekAtLastError = "__cudaCDP2PeekAtLastError",
     ErrorString = "__cudaCDP2GetErrorString",
@@ -65,9 +64,32 @@ services! {
     DeviceLimit = "__cudaCDP2DeviceGetLimit",
     Occupancy = "__cudaCDP2OccupancyMaxActiveBlocksPerMultiprocessor",
     OccupancyWithFlags = "__cudaCDP2OccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
+    ErrorName = "__cudaCDP2GetErrorName",
+    Copy3D = "__cudaCDP2Memcpy3DAsync",
+    Fill3D = "__cudaCDP2Memset3DAsync",
+    CacheConfig = "__cudaCDP2DeviceGetCacheConfig",
+    SharedConfig = "__cudaCDP2DeviceGetSharedMemConfig",
+    FunctionAttributes = "__cudaCDP2FuncGetAttributes",
+    RuntimeVersion = "__cudaCDP2RuntimeGetVersion",
+    LaunchPerThread = "__cudaCDP2LaunchDevice_ptsz",
+    LaunchBufferPerThread = "__cudaCDP2LaunchDeviceV2_ptsz",
+    CopyPerThread = "__cudaCDP2MemcpyAsync_ptsz",
+    Copy2DPerThread = "__cudaCDP2Memcpy2DAsync_ptsz",
+    Copy3DPerThread = "__cudaCDP2Memcpy3DAsync_ptsz",
+    FillPerThread = "__cudaCDP2MemsetAsync_ptsz",
+    Fill2DPerThread = "__cudaCDP2Memset2DAsync_ptsz",
+    Fill3DPerThread = "__cudaCDP2Memset3DAsync_ptsz",
+    WaitEventPerThread = "__cudaCDP2StreamWaitEvent_ptsz",
+    RecordEventPerThread = "__cudaCDP2EventRecord_ptsz",
+    RecordEventWithFlagsPerThread = "__cudaCDP2EventRecordWithFlags_ptsz",
 }
 
 impl Service {
+    /// The service that this one is the twin of, if it takes the null stream to be its thread's own.
+    pub fn per_thread_twin_of(self) -> Option<Service> {
+        Service::named(self.name().strip_suffix("_ptsz")?)
+    }
+
     pub fn named(name: &str) -> Option<Service> {
         Service::ALL.iter().copied().find(|service| service.name() == name)
     }

@@ -3,12 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Once, OnceLock, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rewarp_runtime::{
-    Capture, Context, Device, Error, Module, Result, Runtime, Stream, StreamKind, Texture, thread_id,
+    Capture, Context, Device, Error, Module, Result, Runtime, Stream, StreamKind, Texture, report, thread_id,
 };
 
 use crate::handles::{self, Handle, objects};
@@ -31,6 +32,10 @@ pub struct Session {
 objects!(Session => InvalidContext, Stream => InvalidHandle);
 
 static SESSIONS: Mutex<Vec<Weak<Session>>> = Mutex::new(Vec::new());
+
+/// The last context to be let go of, if its work was still running after [`PATIENCE`].
+static RETIRING: Mutex<Option<Arc<Session>>> = Mutex::new(None);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 // These have no destructors, because programs call CUDA from their own, which run later.
 thread_local! {
@@ -104,13 +109,41 @@ impl Session {
     }
 
     /// Ends all that lives in the context.
-    pub fn reset(&self) {
+    pub fn reset(&self) -> Result {
         Capture::abandon(|stream| stream.context.id == self.id);
-        self.context.reset();
+        self.context.reset()?;
         handles::revoke_all_in(self.id);
         self.libraries.lock().clear();
         self.textures.lock().clear();
         self.per_thread.lock().clear();
+        Ok(())
+    }
+
+    /// Resets a context that the program has let go of. Programs do that on their way out, which a long kernel must
+    /// not hold up. So if nothing could see its work any more, the reset is left for [`Session::finish_retiring`].
+    pub fn retire(self: &Arc<Self>) -> Result {
+        static WARN_AT_EXIT: Once = Once::new();
+        extern "C" fn warn() {
+            let is_busy =
+                || RETIRING.try_lock().is_some_and(|slot| slot.iter().any(|session| !session.context.is_idle()));
+            if Runtime::get().is_ok() && is_busy() {
+                report("rewarp: warning: the program ended without waiting for its kernels, so they did not finish");
+            }
+        }
+        self.active.store(false, Relaxed);
+        Session::finish_retiring()?;
+        if Session::all().iter().any(|other| other.active.load(Relaxed)) || !self.context.runs_on_unseen(PATIENCE) {
+            return self.reset();
+        }
+        *RETIRING.lock() = Some(self.clone());
+        // SAFETY: the handler is a plain function, and the library is never unloaded.
+        WARN_AT_EXIT.call_once(|| _ = unsafe { libc::atexit(warn) });
+        Ok(())
+    }
+
+    /// Comes before any context is made active.
+    pub fn finish_retiring() -> Result {
+        RETIRING.lock().take().map_or(Ok(()), |session| session.reset())
     }
 
     pub fn legacy_stream(&self) -> &Arc<Stream> {

@@ -46,6 +46,16 @@ pub fn current_device() -> Result<i32> {
     }
 }
 
+/// Whether the thread's current context is one that the program made through the driver.
+pub fn is_foreign() -> Result<bool> {
+    let context = bound()?;
+    if context == NULL || retained_device(context).is_some() {
+        return Ok(false);
+    }
+    let device = current_device()?;
+    Ok(!primary_state(device)?.1 || primary(device)? != context)
+}
+
 /// Makes a device's primary context the thread's current one.
 pub fn select(device: i32) -> Result<Word> {
     let context = primary(device)?;

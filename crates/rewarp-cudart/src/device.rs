@@ -36,9 +36,9 @@ entry_points! {
         cudaChooseDevice(device: Out<i32>, wanted)
             => require(wanted != NULL, Error::InvalidValue).and_then(|()| put(device, 0));
         cudaSetDeviceFlags(flags: u32) => set_flags(current_device()?, flags);
-        cudaGetDeviceFlags(flags: Out<u32>) => put(flags, context::primary_state(current_device()?)?.0 | MAP_HOST);
-        cudaDeviceReset() => cu!(cuDevicePrimaryCtxReset_v2(current_device()?));
-        #[v12] cudaThreadExit() => cu!(cuDevicePrimaryCtxReset_v2(current_device()?));
+        cudaGetDeviceFlags(flags: Out<u32>) => put(flags, device_flags()?);
+        cudaDeviceReset() => reset();
+        #[v12] cudaThreadExit() => reset();
 
         #[v12] cudaGetDeviceProperties(out: Out<[u8; 728]>, device: i32) => put(out, properties::collect(device, 12)?);
         #[v12] cudaGetDeviceProperties_v2(out: Out<[u8; 1032]>, device: i32)
@@ -97,6 +97,18 @@ fn count_devices(out: Out<i32>) -> Result {
     cu!(cuDeviceGetCount(count))
 }
 
+/// A context that the program made is left alone.
+fn reset() -> Result {
+    if context::is_foreign()? { Ok(()) } else { cu!(cuDevicePrimaryCtxReset_v2(current_device()?)) }
+}
+
+fn device_flags() -> Result<u32> {
+    match context::is_foreign()? {
+        true => ask!(|flags: u32| cuCtxGetFlags(flags)),
+        false => Ok(context::primary_state(current_device()?)?.0 | MAP_HOST),
+    }
+}
+
 fn set_flags(device: i32, flags: u32) -> Result {
     cu!(cuDevicePrimaryCtxSetFlags_v2(device, flags & !MAP_HOST))
 }
@@ -128,6 +140,7 @@ fn peer_context(peer: i32) -> Result<Word> {
 /// A name that the driver lacks is reported through `status` alone.
 fn find_entry_point(name: Word, address: Word, version: i32, flags: u64, status: Word) -> Result {
     const PER_THREAD_STREAM: u64 = 2;
+    require(version <= ask!(|driver: i32| cuDriverGetVersion(driver))?, Error::InvalidValue)?;
     let flags = if flags == 0 && driver::uses_per_thread_stream() { PER_THREAD_STREAM } else { flags };
     match cu!(cuGetProcAddress_v2(name, address, version, flags, status)) {
         Err(Error::SymbolNotFound) => Ok(()),

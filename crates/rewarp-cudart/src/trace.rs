@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::LazyLock;
 
-use crate::error;
+use crate::error::Error;
 use crate::types::{Dim3, Extent, IpcHandle, Location, PitchedPointer, Word};
 
 static IS_ON: LazyLock<bool> =
@@ -19,7 +19,7 @@ pub fn describe(symbol: &str, arguments: &[(&str, &dyn Argument)]) -> Option<Str
 
 pub fn log(call: Option<String>, code: i32) -> i32 {
     if let Some(call) = call {
-        let line = format!("rewarp: {call} = {}\n", error::name(code).trim_end_matches('\0'));
+        let line = format!("rewarp: {call} = {}\n", Error(code).c_name().trim_end_matches('\0'));
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
     code

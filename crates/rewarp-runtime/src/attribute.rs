@@ -94,20 +94,22 @@ impl Device {
             102 => 1,                                                // virtual memory management supported
             103 => 1,                                                // handle type posix file descriptor supported
             106 => architecture.blocks_per_multiprocessor as i32,    // max blocks per multiprocessor
-            109 => 134_217_728,                                      // max access policy window size
-            111 => architecture.reserved_shared as i32,              // reserved shared memory per block
-            113 => 1,                                                // read only host register supported
-            115 => 1,                                                // memory pools supported
-            119 => 1,                                                // mempool supported handle types
-            122 => 1,                                                // can use 64 bit stream mem ops
-            123 => 1,                                                // can use stream wait value nor
-            125 => 1,                                                // ipc event supported
-            126 => 1,                                                // mem sync domain count
-            131 => -1,                                               // numa id
-            141 => 1,                                                // host numa virtual memory management supported
-            142 => 1,                                                // host numa memory pools supported
-            144 => 1,                                                // host memory pools supported
-            145 => 1,                                                // host virtual memory management supported
+            // Keeping data in the cache is only ever a hint.
+            108 if architecture.number >= 80 => self.attribute(38)? / 4 * 3, // max persisting l2 cache size
+            109 if architecture.number >= 80 => 134_217_728,                 // max access policy window size
+            111 => architecture.reserved_shared as i32,                      // reserved shared memory per block
+            113 => 1,                                                        // read only host register supported
+            115 => 1,                                                        // memory pools supported
+            119 => 1,                                                        // mempool supported handle types
+            122 => 1,                                                        // can use 64 bit stream mem ops
+            123 => 1,                                                        // can use stream wait value nor
+            125 => 1,                                                        // ipc event supported
+            126 => 1,                                                        // mem sync domain count
+            131 => -1,                                                       // numa id
+            141 => 1, // host numa virtual memory management supported
+            142 => 1, // host numa memory pools supported
+            144 => 1, // host memory pools supported
+            145 => 1, // host virtual memory management supported
             // Features that this device lacks, and numbers that are zero on it.
             _ if (1..=147).contains(&number) => 0,
             _ => return Err(Error::InvalidValue),

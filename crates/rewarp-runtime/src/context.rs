@@ -5,14 +5,15 @@ use std::fmt::Display;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use crate::check::checker;
-use crate::engine::{Task, dropping};
+use crate::engine::{Task, dropping, guard};
 use crate::kernel::{DeviceHeap, flush_output};
 use crate::stream::{IN_CALLBACK, Queues};
-use crate::{Allocation, Device, Error, Failure, MemoryPool, Result, ensure, new_ids, runtime, valid};
+use crate::{Allocation, Device, Error, Failure, Kind, MemoryPool, Result, ensure, new_ids, runtime, valid};
 
 static CONTEXTS: Mutex<Vec<Weak<Context>>> = Mutex::new(Vec::new());
 
@@ -37,6 +38,7 @@ impl Limit {
 }
 
 const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+const MAX_PERSISTING_CACHE: u32 = 108;
 /// The most local memory that a thread may have.
 pub(crate) const MAX_LOCAL_BYTES: u64 = 512 << 10;
 
@@ -50,6 +52,8 @@ pub struct Context {
     pub(crate) allocations: Mutex<HashMap<usize, Arc<Allocation>>>,
     pub(crate) queues: Mutex<Queues>,
     pub(crate) heap: Mutex<Option<DeviceHeap>>,
+    /// Each job that calls the program, or touches its pageable memory, holds a clone.
+    pub(crate) host_work: Arc<()>,
     limits: [AtomicU64; 7],
     fault: AtomicU32,
     /// The host has waited for the device since the fault, so every call now fails.
@@ -67,6 +71,7 @@ impl Context {
             allocations: Mutex::default(),
             queues: Mutex::default(),
             heap: Mutex::default(),
+            host_work: Arc::default(),
             limits: DEFAULT_LIMITS.map(AtomicU64::new),
             fault: 0.into(),
             fault_seen: false.into(),
@@ -77,10 +82,9 @@ impl Context {
         context
     }
 
-    /// Finishes all work, frees all memory, and forgets any fault.
-    pub fn reset(&self) {
-        // The fault that this may return is about to be forgotten.
-        let _ = self.synchronize();
+    /// Finishes all work, frees all memory but that of pools, and forgets any fault.
+    pub fn reset(&self) -> Result {
+        ensure(self.synchronize() != Err(Error::NotPermitted), Error::NotPermitted)?;
         drop(std::mem::take(&mut *self.allocations.lock()));
         *self.heap.lock() = None;
         self.peers.lock().clear();
@@ -88,6 +92,27 @@ impl Context {
         self.cache_preference.store(0, Relaxed);
         self.fault_seen.store(false, Relaxed);
         self.fault.store(0, Release);
+        Ok(())
+    }
+
+    /// Whether work is still running after `patience`, though none of it can touch the program's own memory or code.
+    pub fn runs_on_unseen(&self, patience: Duration) -> bool {
+        let start = Instant::now();
+        let is_registered = |allocation: &Arc<Allocation>| matches!(allocation.kind, Kind::Registered { .. });
+        if checker().is_some() || self.allocations.lock().values().any(is_registered) {
+            return false;
+        }
+        while !self.is_idle() {
+            if start.elapsed() > patience && Arc::strong_count(&self.host_work) == 1 {
+                return true;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        false
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.queues.lock().all_tails().iter().all(|tail| tail.is_done())
     }
 
     pub fn limit(&self, limit: Limit) -> u64 {
@@ -105,7 +130,11 @@ impl Context {
             Limit::SyncDepth => valid(value <= 24)?,
             Limit::PrintBuffer | Limit::PendingLaunches | Limit::PersistingCache => {}
         }
-        let value = if limit == Limit::Stack { value.next_multiple_of(16) } else { value };
+        let value = match limit {
+            Limit::Stack => value.next_multiple_of(16),
+            Limit::PersistingCache => value.min(self.device.attribute(MAX_PERSISTING_CACHE)? as u64),
+            _ => value,
+        };
         self.limits[limit as usize].store(value, Relaxed);
         Ok(())
     }
@@ -113,7 +142,7 @@ impl Context {
     /// Waits for all of the context's streams.
     pub fn synchronize(&self) -> Result {
         let tails = self.queues.lock().all_tails();
-        self.wait(&tails)
+        self.wait(tails)
     }
 
     /// Keeps `value` until all that has been queued so far is done.
@@ -132,14 +161,20 @@ impl Context {
     }
 
     /// Waits for tasks, helping with those that come before them in their streams.
-    pub(crate) fn wait(&self, tasks: &[Arc<Task>]) -> Result {
-        // A host function that waited for the device could be waiting for itself.
-        ensure(!IN_CALLBACK.get() || tasks.iter().all(|task| task.is_done()), Error::NotPermitted)?;
-        let is_awaited =
-            |other: &Task| tasks.iter().any(|task| task.origin.0 == other.origin.0 && task.origin.1 >= other.origin.1);
+    pub(crate) fn wait(&self, mut tasks: Vec<Arc<Task>>) -> Result {
+        // A host function, or a signal handler that has interrupted a block, could be waiting for itself.
+        ensure(
+            !IN_CALLBACK.get() && !guard::is_catching() || tasks.iter().all(|task| task.is_done()),
+            Error::NotPermitted,
+        )?;
+        tasks.sort_unstable_by_key(|task| task.origin);
+        let is_awaited = |other: &Task| {
+            let next = tasks.partition_point(|task| task.origin < other.origin);
+            tasks.get(next).is_some_and(|task| task.origin.0 == other.origin.0)
+        };
         let wait = || tasks.iter().for_each(|task| runtime().pool.wait(task, is_awaited));
         match checker() {
-            Some(checker) => checker.host_waits(tasks, wait),
+            Some(checker) => checker.host_waits(&tasks, wait),
             None => wait(),
         }
         self.queues.lock().forget_idle();

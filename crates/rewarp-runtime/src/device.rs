@@ -12,6 +12,9 @@ pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 /// The most shared memory that any architecture gives a block.
 pub const MAX_SHARED_BYTES: u32 = 163 << 10;
 
+/// The only arrangement of shared memory, as a `CUsharedconfig`.
+pub const FOUR_BYTE_BANKS: u32 = 1;
+
 /// The limits that differ between compute capabilities.
 #[derive(Debug)]
 pub struct Architecture {

@@ -63,7 +63,7 @@ impl Event {
     }
 
     pub fn synchronize(&self) -> Result {
-        self.context.wait(self.task()?.as_slice())
+        self.context.wait(self.task()?.into_iter().collect())
     }
 
     /// Milliseconds from `start` to this event.
@@ -125,7 +125,7 @@ impl Stream {
         if !self.is_capturing()? {
             ensure(!external, Error::IllegalState)?;
             let marker = event.marker(self.next_origin());
-            self.splice(&marker, &marker);
+            self.splice(&marker, &marker, 1);
         } else if external {
             self.enqueue(Operation::RecordEvent(event.clone()))?;
         } else {
@@ -135,6 +135,7 @@ impl Stream {
     }
 
     pub fn wait_for(self: &Arc<Self>, event: &Arc<Event>, external: bool) -> Result {
+        ensure(!external || self.is_capturing()?, Error::IllegalState)?;
         let record = event.record.lock().clone();
         match record {
             Record::Captured(member) if !external => self.join_capture(member),

@@ -37,6 +37,9 @@ pub use operation::*;
 pub use settings::*;
 pub use stream::*;
 
+/// The version of CUDA whose model this is.
+pub const API_VERSION: i32 = 13000;
+
 /// The state of the process.
 pub struct Runtime {
     pub settings: Settings,

@@ -107,12 +107,13 @@ impl Operation {
             Operation::Copy(transfer) => transfer.job(context, stream),
             Operation::Fill(fill) => fill.job(context, stream),
             Operation::Host(function) => {
-                let (call, context) = (function.call.clone(), context.clone());
+                let (call, pending, context) = (function.call.clone(), context.host_work.clone(), context.clone());
                 Box::new(Callback::new(move || {
                     flush_output();
                     IN_CALLBACK.set(true);
                     call(context.fault());
                     IN_CALLBACK.set(false);
+                    drop(pending);
                 }))
             }
             Operation::Words(operations) => {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -12,7 +12,7 @@ use crate::graph::{Capture, Membership};
 use crate::{Context, Error, Operation, Result, ensure, new_ids, runtime};
 
 /// A stream may run ahead of the device by between one and two times this many tasks. Then the caller waits.
-const BACKLOG: u64 = 8192;
+const BACKLOG: usize = 2048;
 
 /// In place of a stream's id, for a task that all streams follow.
 const EVERY_STREAM: u64 = 0;
@@ -29,35 +29,56 @@ pub struct Stream {
     pub id: u64,
     pub context: Arc<Context>,
     pub kind: StreamKind,
-    pub priority: i32,
+    /// Lower numbers go first.
+    pub priority: AtomicI32,
     submitted: AtomicU64,
     pub(crate) capture: Mutex<Option<Membership>>,
 }
 
 /// The streams of one context that may have work. One lock covers them, as one stream's work may follow another's.
 #[derive(Default)]
-pub(crate) struct Queues(Vec<Queue>);
+pub(crate) struct Queues {
+    /// Those that other streams follow. There are few.
+    shared: Vec<Queue>,
+    /// The rest, by id.
+    plain: Vec<Queue>,
+    /// How many of those there may be before the idle ones are forgotten.
+    sweep_at: usize,
+}
 
 struct Queue {
     stream: u64,
     kind: StreamKind,
     tail: Arc<Task>,
     checkpoint: Option<Arc<Task>>,
+    /// The weight of the work since the checkpoint.
+    backlog: usize,
+}
+
+impl Queue {
+    fn new(stream: u64, kind: StreamKind, tail: Arc<Task>) -> Queue {
+        Queue { stream, kind, tail, checkpoint: None, backlog: 0 }
+    }
 }
 
 impl Queues {
     pub fn all_tails(&self) -> Vec<Arc<Task>> {
-        self.0.iter().map(|queue| queue.tail.clone()).collect()
+        self.shared.iter().chain(&self.plain).map(|queue| queue.tail.clone()).collect()
     }
 
     /// Makes all new work wait for `tail`.
     pub fn hold_up(&mut self, tail: Arc<Task>) {
-        self.0.push(Queue { stream: EVERY_STREAM, kind: StreamKind::NonBlocking, tail, checkpoint: None });
+        self.forget_idle();
+        self.shared.push(Queue::new(EVERY_STREAM, StreamKind::NonBlocking, tail));
     }
 
     pub fn forget_idle(&mut self) {
         // The checker goes by the order that the program asked for, however soon a task ended.
-        self.0.retain(|queue| !queue.tail.is_done() || queue.tail.trace.iter().any(|trace| !trace.is_behind_host()));
+        let matters =
+            |queue: &Queue| !queue.tail.is_done() || queue.tail.trace.iter().any(|trace| !trace.is_behind_host());
+        self.shared.retain(matters);
+        self.plain.retain(matters);
+        self.sweep_at = 2 * self.plain.len() + 4;
     }
 
     /// The tasks that new work in `stream` must follow.
@@ -68,7 +89,38 @@ impl Queues {
                 || queue.stream == EVERY_STREAM
                 || matches!((queue.kind, stream.kind), (Legacy, Blocking) | (Blocking, Legacy))
         };
-        self.0.iter().filter(ordered).map(|queue| &queue.tail)
+        let plain = match self.plain.binary_search_by_key(&stream.id, |queue| queue.stream) {
+            _ if stream.kind == Legacy => &self.plain[..],
+            Ok(index) => &self.plain[index..=index],
+            Err(_) => &[],
+        };
+        self.shared.iter().chain(plain).filter(ordered).map(|queue| &queue.tail)
+    }
+
+    /// Makes `tail` the last task of `stream`. Returns a task to wait for, if the stream has run too far ahead.
+    fn append(&mut self, stream: &Stream, tail: &Arc<Task>, weight: usize) -> Option<Arc<Task>> {
+        if self.plain.len() >= self.sweep_at {
+            self.forget_idle();
+        }
+        let (queues, place) = match stream.kind {
+            StreamKind::Legacy => {
+                let place = self.shared.iter().position(|queue| queue.stream == stream.id).ok_or(0);
+                (&mut self.shared, place)
+            }
+            _ => {
+                let place = self.plain.binary_search_by_key(&stream.id, |queue| queue.stream);
+                (&mut self.plain, place)
+            }
+        };
+        let insert = |index| queues.insert(index, Queue::new(stream.id, stream.kind, tail.clone()));
+        let index = place.map_err(insert).ok()?;
+        let queue = &mut queues[index];
+        (queue.tail, queue.backlog) = (tail.clone(), queue.backlog + weight);
+        if queue.backlog < BACKLOG {
+            return None;
+        }
+        queue.backlog = 0;
+        queue.checkpoint.replace(tail.clone())
     }
 }
 
@@ -80,7 +132,14 @@ thread_local! {
 impl Stream {
     pub fn new(context: &Arc<Context>, kind: StreamKind, priority: i32) -> Arc<Stream> {
         let (submitted, capture) = Default::default();
-        Arc::new(Stream { id: new_ids(1), context: context.clone(), kind, priority, submitted, capture })
+        Arc::new(Stream {
+            id: new_ids(1),
+            context: context.clone(),
+            kind,
+            priority: priority.into(),
+            submitted,
+            capture,
+        })
     }
 
     /// Queues an operation, or adds it to the graph that is being captured.
@@ -113,7 +172,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result {
         self.refuse_capture()?;
         let tails: Vec<_> = self.context.queues.lock().ahead_of(self).cloned().collect();
-        self.context.wait(&tails)
+        self.context.wait(tails)
     }
 
     fn refuse_capture(&self) -> Result {
@@ -137,27 +196,16 @@ impl Stream {
 
     pub(crate) fn submit(&self, job: Option<Box<dyn Job>>) -> Arc<Task> {
         let task = Task::held(self.next_origin(), job);
-        self.splice(&task, &task);
+        task.set_priority(self.priority.load(Relaxed));
+        self.splice(&task, &task, 1);
         task
     }
 
-    /// Appends tasks that begin with `first`, which is still held, and end with `last`.
-    pub(crate) fn splice(&self, first: &Arc<Task>, last: &Arc<Task>) {
+    /// Appends tasks that begin with `first`, which is still held, and end with `last`. They count as `weight` tasks.
+    pub(crate) fn splice(&self, first: &Arc<Task>, last: &Arc<Task>, weight: usize) {
         let mut queues = self.context.queues.lock();
         queues.ahead_of(self).for_each(|earlier| first.follow(earlier));
-        let mut overdue = None;
-        match queues.0.iter_mut().find(|queue| queue.stream == self.id) {
-            Some(queue) => {
-                queue.tail = last.clone();
-                if last.origin.1.is_multiple_of(BACKLOG) {
-                    overdue = queue.checkpoint.replace(last.clone());
-                }
-            }
-            None => {
-                queues.forget_idle();
-                queues.0.push(Queue { stream: self.id, kind: self.kind, tail: last.clone(), checkpoint: None });
-            }
-        }
+        let overdue = queues.append(self, last, weight);
         drop(queues);
         first.release();
         if let Some(task) = overdue.filter(|_| !IN_CALLBACK.get()) {

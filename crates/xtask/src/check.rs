@@ -26,6 +26,7 @@ const CORRECT_PROGRAMS: [&str; 2] = ["tests/programs/basic", "tests/programs/adv
 
 const TEST_PACKAGES: &[&str] = &[
     "pytest",
+    "pytest-xdist",
     "cmake",
     "cuda-bindings==13.0.*",
     "cuda-core==1.2.2",

@@ -4,15 +4,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <string>
 
-#define EXPECT(condition) ((condition) ? void() : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
-#define GIVES(error, call) EXPECT((call) == CUDA_ERROR_##error)
-#define OK(call) EXPECT(int(call) == 0)
+#include "expect.h"
 
 const char* const HEAD = ".version 8.0\n.target sm_75\n.address_size 64\n";
 const std::string ADD = std::string(HEAD) + R"(
@@ -286,11 +282,128 @@ __global__ void parent(int* out) {
     out[2] = cudaGetLastError();
 }
 
+#undef __cudaCDP2Memcpy3DAsync_ptsz
+__global__ void boxes(char* data, int* out) {
+    cudaPitchedPtr from = {data, 4, 4, 2}, to = {data + 16, 2, 2, 2};
+    cudaMemcpy3DParms copy = {nullptr, {1, 0, 0}, from, nullptr, {}, to, {2, 2, 2}, cudaMemcpyDeviceToDevice};
+    cudaMemset3DAsync(from, 5, {2, 1, 2}, cudaStreamPerThread);
+    __cudaCDP2Memcpy3DAsync_ptsz(&copy, 0);
+    cudaFuncAttributes attributes;
+    cudaFuncGetAttributes(&attributes, append);
+    cudaRuntimeGetVersion(out);
+    out[1] = attributes.maxThreadsPerBlock;
+    out[2] = cudaGetErrorName(cudaErrorMemoryAllocation)[9];
+}
+
 void children() {
     start();
     CUdeviceptr data = zeros(3);
     parent<<<1, 1>>>((int*)data);
     EXPECT(word(data) == 1234 && word(data + 4) == 123 && word(data + 8) == cudaErrorInvalidConfiguration);
+    CUdeviceptr bytes = zeros(6);
+    boxes<<<1, 1>>>((char*)bytes, (int*)data);
+    EXPECT(word(bytes + 8) == 0x505 && word(bytes + 12) == 0 && word(bytes + 16) == 5 && word(bytes + 20) == 5);
+    EXPECT(word(data) == 13000 && word(data + 4) == 1024 && word(data + 8) == 'M');
+}
+
+// Takes a minute, unless `urgent` runs.
+__global__ void dawdle(int* state) {
+    state[0] = 1;
+    for (long long start = clock64(); state[1] == 0 && clock64() - start < 1000000;) {}
+    state[2] = state[1];
+}
+
+__global__ void urgent(int* state) { state[1] = 1; }
+
+void priorities() {
+    start();
+    CUstream low, high;
+    int* state;
+    OK(cuStreamCreateWithPriority(&low, CU_STREAM_NON_BLOCKING, 0));
+    OK(cuStreamCreateWithPriority(&high, CU_STREAM_NON_BLOCKING, -1));
+    OK(cuMemAllocHost((void**)&state, 16));
+    memset(state, 0, 16);
+    dawdle<<<60000, 1, 0, low>>>(state);
+    while (*(volatile int*)state == 0) usleep(100);
+    urgent<<<1, 1, 0, high>>>(state);
+    OK(cuCtxSynchronize());
+    EXPECT(state[2] == 1);
+
+    // A stream that waits gives up its turn, however high its priority.
+    OK(cuStreamWaitValue32(high, CUdeviceptr(state + 3), 1, CU_STREAM_WAIT_VALUE_EQ));
+    OK(cuStreamWriteValue32(low, CUdeviceptr(state + 3), 1, 0));
+    OK(cuStreamSynchronize(high));
+}
+
+void graph_rules() {
+    CUcontext context = start();
+    CUdeviceptr data = zeros(64), temporary;
+    CUgraph graph, other;
+    CUgraphExec executable, second;
+    CUgraphNode node, first, last;
+    CUgraphExecUpdateResultInfo result;
+    CUDA_MEMSET_NODE_PARAMS rows = {data, 16, 1, 4, 2, 2}, wider = {data, 16, 1, 4, 3, 2};
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphCreate(&other, 0));
+    OK(cuGraphAddMemsetNode(&first, graph, nullptr, 0, &rows, context));
+    OK(cuGraphAddMemsetNode(&node, other, nullptr, 0, &wider, context));
+    OK(cuGraphInstantiate(&executable, graph, 0));
+    GIVES(GRAPH_EXEC_UPDATE_FAILURE, cuGraphExecUpdate(executable, other, &result));
+    EXPECT(result.result == CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED && result.errorNode == node);
+    GIVES(INVALID_VALUE, cuGraphExecMemsetNodeSetParams(executable, first, &wider, context));
+
+    size_t count;
+    CUDA_GRAPH_INSTANTIATE_PARAMS parameters = {};
+    OK(cuGraphAddEmptyNode(&node, graph, &first, 1));
+    OK(cuGraphAddEmptyNode(&last, graph, &node, 1));
+    OK(cuGraphAddDependencies(graph, &last, &first, nullptr, 1));
+    GIVES(INVALID_VALUE, cuGraphInstantiateWithParams(&second, graph, &parameters));
+    EXPECT(parameters.result_out == CUDA_GRAPH_INSTANTIATE_INVALID_STRUCTURE);
+    OK(cuGraphDestroyNode(node));
+    OK(cuGraphNodeGetDependentNodes(first, nullptr, nullptr, &count));
+    EXPECT(count == 0);
+    OK(cuGraphGetEdges(graph, nullptr, nullptr, nullptr, &count));
+    EXPECT(count == 1);
+
+    OK(cuStreamBeginCaptureToGraph(CU_STREAM_PER_THREAD, graph, nullptr, nullptr, 0, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    for (int round = 0; round < 10; round++) {
+        OK(cuMemAllocAsync(&temporary, 40 << 20, CU_STREAM_PER_THREAD));
+        OK(cuMemsetD32Async(temporary, round, 1, CU_STREAM_PER_THREAD));
+        OK(cuMemcpyDtoDAsync(data + 128 + 4 * round, temporary, 4, CU_STREAM_PER_THREAD));
+        OK(cuMemFreeAsync(temporary, CU_STREAM_PER_THREAD));
+    }
+    OK(cuStreamEndCapture(CU_STREAM_PER_THREAD, &other));
+    GIVES(INVALID_VALUE, cuGraphAddMemFreeNode(&node, graph, nullptr, 0, temporary));
+    GIVES(NOT_SUPPORTED, cuGraphRemoveDependencies(graph, &last, &first, nullptr, 1));
+    OK(cuGraphExecDestroy(executable));
+    OK(cuGraphInstantiate(&executable, graph, 0));
+    GIVES(NOT_SUPPORTED, cuGraphInstantiate(&second, graph, 0));
+    OK(cuGraphExecDestroy(executable));
+    OK(cuGraphInstantiate(&second, graph, 0));
+    for (int run = 0; run < 2; run++) OK(cuGraphLaunch(second, 0));
+    EXPECT(word(data + 128 + 4 * 3) == 3 && word(data + 128 + 4 * 9) == 9);
+}
+
+void pools() {
+    CUcontext own;
+    CUdeviceptr pooled;
+    start();
+    OK(cuCtxCreate(&own, nullptr, 0, 0));
+    OK(cuMemAllocAsync(&pooled, 4, 0));
+    OK(cuMemsetD32Async(pooled, 8, 1, 0));
+    OK(cudaDeviceReset());
+    OK(cuCtxDestroy(own));
+    EXPECT(word(pooled) == 8);
+    int* open;
+    OK(cuMemAllocHost((void**)&open, 4));
+    *open = 0;
+    OK(cuMemFree(pooled));
+    OK(cuMemAllocAsync(&pooled, 4, 0));
+    OK(cuStreamWaitValue32(0, CUdeviceptr(open), 1, CU_STREAM_WAIT_VALUE_EQ));
+    OK(cuMemFree(pooled));
+    GIVES(INVALID_VALUE, cuMemFree(pooled));
+    *open = 1;
+    OK(cuCtxSynchronize());
 }
 
 __global__ void use_locals(int* out, int pick) {
@@ -355,7 +468,7 @@ int main(int, char** arguments) {
     std::map<std::string, void (*)()> parts = {
         {"contexts", contexts},   {"modules", modules},   {"streams", streams},     {"graphs", graphs},
         {"processes", processes}, {"children", children}, {"endurance", endurance}, {"stacks", stacks},
-        {"wrong_side", wrong_side},
+        {"wrong_side", wrong_side}, {"priorities", priorities}, {"graph_rules", graph_rules}, {"pools", pools},
     };
     parts.at(arguments[1])();
 }

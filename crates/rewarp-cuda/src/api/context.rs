@@ -10,7 +10,6 @@ use crate::contexts::{current_handle, pop, push, replace_current};
 /// Mapping host memory is always on, and so always reported.
 const MAP_HOST: u32 = 8;
 const SHARED_MEMORY_SIZE_LIMIT: u32 = 7;
-const FOUR_BYTE_BANKS: u32 = 1;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -24,16 +23,18 @@ entry_points! {
     cuDevicePrimaryCtxRetain 7000 (handle: Ptr<Handle<Session>>, ordinal: i32) {
         let session = Session::primary(ordinal)?;
         handle.set(session.handle())?;
+        Session::finish_retiring()?;
         session.references.fetch_add(1, Relaxed);
         session.active.store(true, Relaxed);
         Ok(())
     }
     cuDevicePrimaryCtxRelease 7000, cuDevicePrimaryCtxRelease_v2 11000 (ordinal: i32) {
         let session = Session::primary(ordinal)?;
-        release(session).map(|last| if last { reset_primary(session) })
+        if release(session)? { session.retire() } else { Ok(()) }
     }
     cuDevicePrimaryCtxReset 7000, cuDevicePrimaryCtxReset_v2 11000 (ordinal: i32) {
-        Session::primary(ordinal).map(|session| reset_primary(session))
+        let session = Session::primary(ordinal)?;
+        session.reset().map(|()| session.active.store(false, Relaxed))
     }
     cuDevicePrimaryCtxSetFlags 7000, cuDevicePrimaryCtxSetFlags_v2 11000 (ordinal: i32, flags: u32) {
         set_flags(Session::primary(ordinal)?, flags)
@@ -155,6 +156,7 @@ fn set_flags(session: &Session, flags: u32) -> Result {
 fn create(handle: Ptr<Handle<Session>>, flags: u32, ordinal: i32) -> Result {
     let device = device(ordinal)?;
     check_flags(flags)?;
+    Session::finish_retiring()?;
     handle.create(|| {
         push(Session::create(device, flags, false).handle());
         Ok(current_handle())
@@ -167,14 +169,9 @@ fn release(session: &Session) -> Result<bool> {
     before.map(|count| count == 1).map_err(|_| Error::InvalidContext)
 }
 
-fn reset_primary(session: &Session) {
-    session.reset();
-    session.active.store(false, Relaxed);
-}
-
 fn destroy(handle: Handle<Session>) -> Result {
     ensure(!handle.get()?.is_primary, Error::InvalidContext)?;
-    handle.release()?.reset();
+    handle.release()?.retire()?;
     if current_handle().bits() == handle.bits() {
         pop();
     }

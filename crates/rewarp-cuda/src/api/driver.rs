@@ -5,13 +5,11 @@ use std::sync::LazyLock;
 
 use super::prelude::*;
 
-/// The version of CUDA whose API this is.
-const VERSION: i32 = 13000;
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 
 entry_points! {
     cuInit 2000 (flags: u32) { valid(flags == 0).and_then(|()| Runtime::start().map(drop)) }
-    cuDriverGetVersion 2020 (version: Ptr<i32>) { version.set(VERSION) }
+    cuDriverGetVersion 2020 (version: Ptr<i32>) { version.set(API_VERSION) }
     cuGetErrorName 6000 (code: u32, text: Ptr<usize>) { describe(code, text, "CUDA_SUCCESS\0", Error::c_name) }
     cuGetErrorString 6000 (code: u32, text: Ptr<usize>) { describe(code, text, "no error\0", Error::c_description) }
     cuGetProcAddress 11030 (name: Text, function: Ptr<usize>, version: i32, flags: u64) {

@@ -1,18 +1,10 @@
 //! What can be asked of, and set on, a function or a library's kernel.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use parking_lot::Mutex;
-use rewarp_abi::VariableKind;
 
 use super::device::device;
 use super::module::LibraryKernel;
 use super::prelude::*;
-
-/// What every kernel is said to use: few enough that registers never limit occupancy.
-const REGISTERS: u32 = 32;
-const MAX_DYNAMIC_SHARED: u32 = 8;
-const CARVEOUT: u32 = 9;
 
 pub struct FunctionObject {
     id: u64,
@@ -50,10 +42,10 @@ type SharedForThreads = Option<extern "C" fn(threads: i32) -> usize>;
 
 entry_points! {
     cuFuncGetAttribute 2020 (value: Ptr<i32>, attribute: u32, function: Handle<FunctionObject>) {
-        value.set(get_attribute(&function.function()?, attribute)?)
+        value.set(function.function()?.attribute(attribute)?)
     }
     cuFuncSetAttribute 9000 (function: Handle<FunctionObject>, attribute: u32, value: i32) {
-        set_attribute(&function.function()?, attribute, value)
+        function.function()?.set_attribute(attribute, value)
     }
     cuFuncSetCacheConfig 3000 (function: Handle<FunctionObject>, preference: u32) {
         function.function().and(valid(preference < 4))
@@ -82,12 +74,12 @@ entry_points! {
         function.set(FunctionObject::handle(&kernel.get()?.function(&*Session::usable()?)?))
     }
     cuKernelGetAttribute 12000 (value: Ptr<i32>, attribute: u32, kernel: Handle<LibraryKernel>, ordinal: i32) {
-        value.set(get_attribute(&on_device(&*kernel.get()?, ordinal)?, attribute)?)
+        value.set(on_device(&*kernel.get()?, ordinal)?.attribute(attribute)?)
     }
     cuKernelSetAttribute 12000 (attribute: u32, value: i32, kernel: Handle<LibraryKernel>, ordinal: i32) {
         let (kernel, device) = (kernel.get()?, device(ordinal)?.ordinal);
         on_device(&kernel, ordinal)?;
-        kernel.loaded_on(device).iter().try_for_each(|function| set_attribute(function, attribute, value))?;
+        kernel.loaded_on(device).iter().try_for_each(|function| function.set_attribute(attribute, value))?;
         let mut attributes = kernel.library.attributes.lock();
         attributes.retain(|old| (old.0, old.1, old.2) != (device, kernel.index, attribute));
         attributes.push((device, kernel.index, attribute, value));
@@ -129,12 +121,10 @@ entry_points! {
     (bytes: Ptr<usize>, function: Handle<FunctionObject>, blocks: i32, threads: i32) {
         let function = function.function()?;
         valid(blocks > 0 && threads > 0)?;
-        let mut sizes = (0..=function.max_dynamic_shared() as usize).rev();
-        bytes.set(
-            sizes
-                .find(|&size| function.resident_blocks(threads as u32, size) >= blocks as u32)
-                .ok_or(Error::InvalidValue)?,
-        )
+        let fits = |size| function.resident_blocks(threads as u32, size) >= blocks as u32;
+        // Each bit of the answer in turn, from the highest.
+        let most = (0..32).rev().fold(0, |size, bit| if fits(size | 1 << bit) { size | 1 << bit } else { size });
+        valid(fits(most)).and_then(|()| bytes.set(most))
     }
 }
 
@@ -146,36 +136,4 @@ fn parameter(program: &Program, kernel: usize, number: usize, offset: Ptr<usize>
     let parameter = program.interface.kernels[kernel].parameters.get(number).ok_or(Error::InvalidValue)?;
     size.offer(parameter.size as usize);
     offset.set(parameter.offset as usize)
-}
-
-fn get_attribute(function: &Function, attribute: u32) -> Result<i32> {
-    let (kernel, module) = (function.interface(), &function.module.program.interface);
-    let constants = module.variables.iter().filter(|variable| variable.kind == VariableKind::Constant);
-    let value = match attribute {
-        0 => function.max_threads(),
-        1 => kernel.shared_bytes,
-        2 => constants.map(|variable| variable.size as u32).sum(),
-        3 => kernel.local_bytes,
-        4 => kernel.bounds.max_registers.map_or(REGISTERS, |limit| limit.min(REGISTERS)),
-        // Libraries choose block sizes by the PTX's own target.
-        5 => module.target,
-        6 => function.module.context.device.architecture.number,
-        MAX_DYNAMIC_SHARED => function.max_dynamic_shared(),
-        CARVEOUT => return Ok(function.carveout().load(Relaxed)),
-        // The cache mode, and all that concerns clusters.
-        7 | 10..=15 => 0,
-        _ => return Err(Error::InvalidValue),
-    };
-    Ok(value as i32)
-}
-
-pub fn set_attribute(function: &Function, attribute: u32, value: i32) -> Result {
-    match attribute {
-        MAX_DYNAMIC_SHARED => function.set_max_dynamic_shared(value as u32),
-        CARVEOUT => valid((-1..=100).contains(&value)).map(|()| function.carveout().store(value, Relaxed)),
-        // Asking for no clusters, or for a policy on them, does no harm.
-        11..=13 if value == 0 => Ok(()),
-        14 | 15 => Ok(()),
-        _ => Err(Error::InvalidValue),
-    }
 }

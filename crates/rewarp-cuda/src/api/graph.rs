@@ -234,7 +234,7 @@ fn capture_info(
     if stream.kind == StreamKind::Legacy {
         Capture::refuse_legacy(&stream.context, false)?;
     }
-    let Some(Membership { capture, frontier }) = stream.membership() else { return status.set(0) };
+    let Some(Membership { capture, frontier, .. }) = stream.membership() else { return status.set(0) };
     id.offer(capture.id);
     graph.offer(Handle::lend(&capture.graph));
     count.offer(frontier.len());

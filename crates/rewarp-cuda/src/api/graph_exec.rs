@@ -7,6 +7,9 @@ use super::prelude::*;
 
 const UPLOAD: u64 = 2;
 const DEVICE_LAUNCH: u64 = 4;
+const FLAGS_END: u64 = 16;
+const INVALID_STRUCTURE: u32 = 2;
+const OPERATION_NOT_SUPPORTED: u32 = 3;
 
 objects!(Executable => InvalidValue);
 
@@ -39,9 +42,13 @@ entry_points! {
     (executable: Ptr<Handle<Executable>>, graph: Handle<Graph>, parameters: Ptr<Instantiation>) {
         let given = parameters.get()?;
         let result = instantiate(executable, graph, given.flags);
-        parameters
-            .set(Instantiation { culprit: Handle::default(), result: result.is_err().into(), ..given })
-            .and(result)
+        let code = match result {
+            Ok(()) => 0,
+            Err(Error::InvalidValue) if graph.get().is_ok() && given.flags < FLAGS_END => INVALID_STRUCTURE,
+            Err(Error::NotSupported) => OPERATION_NOT_SUPPORTED,
+            Err(_) => 1,
+        };
+        parameters.set(Instantiation { culprit: Handle::default(), result: code, ..given }).and(result)
     }
     cuGraphExecDestroy 10000 (executable: Handle<Executable>) { executable.release().map(drop) }
     cuGraphExecGetFlags 12000 (executable: Handle<Executable>, flags: Ptr<u64>) {
@@ -109,7 +116,7 @@ fn instantiate(executable: Ptr<Handle<Executable>>, graph: Handle<Graph>, flags:
     if flags & DEVICE_LAUNCH != 0 {
         return Err(refuse("a graph that kernels launch", "launch it from the host, or use a conditional node"));
     }
-    valid(flags < 16)
+    valid(flags < FLAGS_END)
         .and_then(|()| executable.create(|| Ok(Handle::own(Executable::new(&*graph.get()?, flags)?, None))))
 }
 
@@ -120,8 +127,7 @@ fn set(executable: Handle<Executable>, node: Handle<Node>, operation: Operation)
 fn update(executable: Handle<Executable>, graph: Handle<Graph>, tell: impl FnOnce(UpdateResult)) -> Result {
     let (result, node) = match executable.get()?.update(&*graph.get()?) {
         Ok(()) => (0, None),
-        Err(Mismatch::Topology(node)) => (2, node),
-        Err(Mismatch::NodeType(node)) => (3, Some(node)),
+        Err(Mismatch(change, node)) => (change as u32, node),
     };
     tell(UpdateResult { result, nodes: [node.as_ref().map(Handle::lend).unwrap_or_default(), Handle::default()] });
     ensure(result == 0, Error::GraphExecUpdateFailure)

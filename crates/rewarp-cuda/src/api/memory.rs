@@ -69,7 +69,8 @@ entry_points! {
     }
 
     cuIpcGetMemHandle 4010 (handle: Ptr<IpcHandle>, address: Address) {
-        context().and_then(|_| handle.set(IpcHandle::of(address.address())?))
+        valid(matches!(context().and(Allocation::holding(address.address(), 1))?.kind, Kind::Device))?;
+        handle.set(IpcHandle::of(address.address())?)
     }
     cuIpcOpenMemHandle 4010, cuIpcOpenMemHandle_v2 11000 (address: Ptr<usize>, handle: IpcHandle, flags: u32) {
         let (context, mut opened) = (context()?, OPENED.lock());

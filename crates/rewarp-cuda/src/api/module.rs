@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use rewarp_abi::VariableKind;
 
-use super::function::{FunctionObject, set_attribute};
+use super::function::FunctionObject;
 use super::prelude::*;
 use crate::handles::revoke;
 
@@ -199,7 +199,7 @@ impl Library {
         let module = Module::new(&session.context, &self.program)?;
         for &(device, index, attribute, value) in self.attributes.lock().iter() {
             if device == session.context.device.ordinal {
-                set_attribute(&module.function(index), attribute, value)?;
+                module.function(index).set_attribute(attribute, value)?;
             }
         }
         modules.insert(self.id, module.clone());

@@ -96,6 +96,7 @@ entry_points! {
     }
     cuMemRangeGetAttributes 8000
     (values: Ptr<Ptr<i32>>, rooms: Ptr<usize>, attributes: Ptr<u32>, count: usize, address: Address, size: usize) {
+        Runtime::get().and(valid(count > 0))?;
         (0..count).try_for_each(|index| {
             range_attribute(values.at(index).get()?, rooms.at(index).get()?, attributes.at(index).get()?, address, size)
         })

@@ -1,5 +1,7 @@
 //! Streams, events, and operations on words of memory.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::launch::{AttributeValue, LAST_ATTRIBUTE};
 use super::prelude::*;
 use crate::handles::Object;
@@ -42,7 +44,7 @@ entry_points! {
     cuStreamQuery 2000 | cuStreamQuery_ptsz (stream: Handle<Stream>) { stream.stream()?.query() }
     cuStreamSynchronize 2000 | cuStreamSynchronize_ptsz (stream: Handle<Stream>) { stream.stream()?.synchronize() }
     cuStreamGetPriority 5050 | cuStreamGetPriority_ptsz (stream: Handle<Stream>, priority: Ptr<i32>) {
-        priority.set(stream.stream()?.priority)
+        priority.set(stream.stream()?.priority.load(Relaxed))
     }
     cuStreamGetFlags 5050 | cuStreamGetFlags_ptsz (stream: Handle<Stream>, flags: Ptr<u32>) {
         flags.set((stream.stream()?.kind == StreamKind::NonBlocking).into())
@@ -63,15 +65,22 @@ entry_points! {
     cuStreamGetAttribute 11000 | cuStreamGetAttribute_ptsz
     (stream: Handle<Stream>, id: u32, value: Ptr<AttributeValue>) {
         let stream = stream.stream()?;
-        let initial = if id == PRIORITY { stream.priority as u32 } else { 0 };
+        let initial = if id == PRIORITY { stream.priority.load(Relaxed) as u32 } else { 0 };
         get_attribute(Handle::<Stream>::from_id(stream.id), id, value, initial.into())
     }
     cuStreamSetAttribute 11000 | cuStreamSetAttribute_ptsz
     (stream: Handle<Stream>, id: u32, value: Ptr<AttributeValue>) {
-        set_attribute(Handle::<Stream>::from_id(stream.stream()?.id), id, value)
+        let stream = stream.stream()?;
+        match id {
+            PRIORITY => value.cast().get().map(|priority| stream.priority.store(clamped(priority), Relaxed)),
+            _ => set_attribute(Handle::<Stream>::from_id(stream.id), id, value),
+        }
     }
     cuStreamCopyAttributes 11000 | cuStreamCopyAttributes_ptsz (to: Handle<Stream>, from: Handle<Stream>) {
-        copy_attributes(Handle::<Stream>::from_id(to.stream()?.id), Handle::from_id(from.stream()?.id))
+        let (to, from) = (to.stream()?, from.stream()?);
+        valid(to.context.id == from.context.id)?;
+        to.priority.store(from.priority.load(Relaxed), Relaxed);
+        copy_attributes(Handle::<Stream>::from_id(to.id), Handle::from_id(from.id))
     }
     cuStreamWaitEvent 3020 | cuStreamWaitEvent_ptsz (stream: Handle<Stream>, event: Handle<Event>, flags: u32) {
         valid(flags < 2).and(stream.stream())?.wait_for(&event.get()?, flags == 1)
@@ -133,11 +142,14 @@ entry_points! {
 fn create(stream: Ptr<Handle<Stream>>, flags: u32, priority: i32) -> Result {
     let context = context()?;
     let kind = *[StreamKind::Blocking, StreamKind::NonBlocking].get(flags as usize).ok_or(Error::InvalidValue)?;
-    stream
-        .create(|| Ok(Handle::own(Stream::new(&context, kind, priority.clamp(HIGHEST_PRIORITY, 0)), Some(context.id))))
+    stream.create(|| Ok(Handle::own(Stream::new(&context, kind, clamped(priority)), Some(context.id))))
 }
 
-// The attributes of streams and nodes tune a GPU's caches and scheduler. They are kept, and change nothing.
+fn clamped(priority: i32) -> i32 {
+    priority.clamp(HIGHEST_PRIORITY, 0)
+}
+
+// But for a stream's priority, attributes tune a GPU's caches and scheduler. They are kept, and change nothing.
 
 pub fn get_attribute<T: Object>(owner: Handle<T>, id: u32, value: Ptr<AttributeValue>, initial: u64) -> Result {
     valid((1..=LAST_ATTRIBUTE).contains(&id))?;

@@ -120,7 +120,7 @@ impl Checker {
     pub(super) fn report_leaks(&self) {
         let mut leaks: BTreeMap<HostStack, (u64, usize)> = BTreeMap::new();
         for context in crate::Context::all().iter().filter(|context| !context.has_failed()) {
-            let addresses: Vec<usize> = context.allocations.lock().keys().copied().collect();
+            let addresses = context.unfreed_addresses();
             let allocations = self.allocations.lock();
             for record in addresses.iter().filter_map(|address| allocations.0.get(address)) {
                 let (count, total) = leaks.entry(record.made.clone()).or_default();

@@ -42,6 +42,8 @@ impl Cache {
         let path = self.folder.join(hash.to_string());
         let draft = path.with_extension(format!("{}-{}", std::process::id(), crate::now()));
         let bytes = [blake3::hash(&value).as_bytes(), &value[..]].concat();
+        // Going past that limit is not an error but a fatal signal.
+        (bytes.len() as u64 <= file_size_limit()).then_some(())?;
         let written = fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path));
         if written.is_err() {
             fs::remove_file(draft).ok();
@@ -70,6 +72,13 @@ impl Cache {
             }
         }
     }
+}
+
+fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the record is valid for writing.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
 }
 
 /// The processor's model and features, without the fields that differ between its cores.

@@ -81,6 +81,11 @@ pub(crate) unsafe fn catch<F: FnMut()>(stack: Option<&Mapping>, mut body: F) -> 
     landing.fault.map_or(Ok(()), Err)
 }
 
+/// Whether this thread is inside [`catch`]. The program's own code can be there only in a signal handler.
+pub(crate) fn is_catching() -> bool {
+    !LANDING.get().is_null()
+}
+
 /// Reads from an address that a kernel gave.
 pub(crate) fn read<const N: usize>(address: u64) -> Result<[u8; N], Fault> {
     let mut bytes = [0; N];
@@ -113,19 +118,55 @@ type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 /// it displaced, and the chain never loops.
 const HANDLERS: [Handler; 6] = [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>];
 
-struct Displaced {
+/// A handler of the program's that one of ours stands in front of.
+pub(super) struct Displaced {
     function: AtomicUsize,
     flags: AtomicI32,
 }
 
-static DISPLACED: [[Displaced; HANDLERS.len()]; SIGNALS.len()] =
-    [const { [const { Displaced { function: AtomicUsize::new(0), flags: AtomicI32::new(0) } }; _] }; _];
+impl Displaced {
+    pub const fn new() -> Displaced {
+        Displaced { function: AtomicUsize::new(0), flags: AtomicI32::new(0) }
+    }
+
+    pub fn remember(&self, action: &libc::sigaction) {
+        self.function.store(action.sa_sigaction, Relaxed);
+        self.flags.store(action.sa_flags, Relaxed);
+    }
+
+    /// # Safety
+    /// The handler must be a function, and the arguments those of a signal.
+    pub unsafe fn call(&self, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+        let (function, flags) = (self.function.load(Relaxed), self.flags.load(Relaxed));
+        if flags & libc::SA_RESETHAND != 0 {
+            self.function.store(libc::SIG_DFL, Relaxed);
+        }
+        // SAFETY: the handler has the signature that its flags declare.
+        unsafe {
+            match flags & libc::SA_SIGINFO {
+                0 => transmute::<usize, extern "C" fn(c_int)>(function)(signal),
+                _ => transmute::<usize, Handler>(function)(signal, info, context),
+            }
+        }
+    }
+}
+
+pub(super) fn action_of(signal: c_int) -> libc::sigaction {
+    // SAFETY: zero is valid for the record, which the call only fills.
+    unsafe {
+        let mut action = zeroed();
+        libc::sigaction(signal, null_mut(), &mut action);
+        action
+    }
+}
+
+static DISPLACED: [[Displaced; HANDLERS.len()]; SIGNALS.len()] = [const { [const { Displaced::new() }; _] }; _];
 
 extern "C" fn handle<const GENERATION: usize>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let displaced = &DISPLACED[SIGNALS.iter().position(|&other| other == signal).unwrap_or(0)][GENERATION];
-    let (function, flags) = (displaced.function.load(Relaxed), displaced.flags.load(Relaxed));
+    let function = displaced.function.load(Relaxed);
     // SAFETY: the system passes valid records, a landing is set only while its `catch` runs on this thread, and the
-    // displaced handler is called with the signature that its flags declare.
+    // displaced handler is called only if it is a function.
     unsafe {
         let from_hardware = info.as_ref().is_some_and(|info| info.si_code > 0);
         info.as_ref().into_iter().for_each(key::explain_fault);
@@ -144,13 +185,7 @@ extern "C" fn handle<const GENERATION: usize>(signal: c_int, info: *mut libc::si
                 }
             }
         } else {
-            if flags & libc::SA_RESETHAND != 0 {
-                displaced.function.store(libc::SIG_DFL, Relaxed);
-            }
-            match flags & libc::SA_SIGINFO {
-                0 => transmute::<usize, extern "C" fn(c_int)>(function)(signal),
-                _ => transmute::<usize, Handler>(function)(signal, info, context),
-            }
+            displaced.call(signal, info, context);
         }
     }
 }
@@ -177,16 +212,14 @@ pub(crate) fn install_handlers() {
     for ((signal, displaced), used) in SIGNALS.into_iter().zip(&DISPLACED).zip(generations.iter_mut()) {
         // SAFETY: both records are valid, and `handle` has the signature that `SA_SIGINFO` asks for.
         unsafe {
-            let mut action: libc::sigaction = zeroed();
-            libc::sigaction(signal, null_mut(), &mut action);
+            let mut action = action_of(signal);
             if HANDLERS.iter().any(|&handler| handler as usize == action.sa_sigaction) {
                 continue;
             }
             let known = displaced[..*used].iter().position(|old| old.function.load(Relaxed) == action.sa_sigaction);
             let generation = known.unwrap_or((*used).min(HANDLERS.len() - 1));
             *used = (*used).max(generation + 1);
-            displaced[generation].function.store(action.sa_sigaction, Relaxed);
-            displaced[generation].flags.store(action.sa_flags, Relaxed);
+            displaced[generation].remember(&action);
             action.sa_sigaction = HANDLERS[generation] as usize;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | action.sa_flags & libc::SA_NODEFER;
             libc::sigaction(signal, &action, null_mut());

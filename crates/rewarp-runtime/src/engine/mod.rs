@@ -2,8 +2,10 @@
 
 mod callback;
 pub(crate) mod guard;
+mod interrupt;
 mod pool;
 mod ranges;
+mod ready;
 mod task;
 
 pub(crate) use callback::Callback;

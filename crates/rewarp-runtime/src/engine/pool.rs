@@ -1,10 +1,10 @@
-//! The workers, and the list of tasks that are ready for them.
+//! The workers, which run the tasks that are ready.
 //!
 //! There is one *seat* for each core, and only a thread in a seat runs tasks. Each seat has its own worker, but while
 //! that sleeps a host thread that is waiting anyway may take the seat. The last seat is left to the host for as long as
 //! that costs little, so a program that launches and synchronises never has more busy threads than cores.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::thread::Thread;
@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Outcome, Task, guard};
+use super::ready::Ready;
+use super::{Outcome, Task, guard, interrupt};
 use crate::kernel::Scratch;
 use crate::{now, report, runtime};
 
@@ -34,14 +35,6 @@ struct Seat {
     scratch: Mutex<Scratch>,
 }
 
-#[repr(align(128))]
-#[derive(Default)]
-struct Ready {
-    tasks: Mutex<Vec<Arc<Task>>>,
-    /// The length of `tasks`, for threads to spin on.
-    count: AtomicUsize,
-}
-
 pub(crate) struct Pool {
     seats: Box<[Seat]>,
     cores: usize,
@@ -54,9 +47,14 @@ pub(crate) struct Pool {
 pub(crate) struct Turn<'a> {
     pub seat: usize,
     pub scratch: &'a mut Scratch,
+    priority: i32,
 }
 
 impl Turn<'_> {
+    pub fn is_overtaken(&self) -> bool {
+        runtime().pool.ready.has_one_before(self.priority)
+    }
+
     /// Wakes every worker, for a job that is long enough to repay that.
     pub fn call_for_help(&self) {
         runtime().pool.seats.iter().enumerate().for_each(|(index, seat)| _ = seat.call(index));
@@ -85,15 +83,10 @@ impl Pool {
         Pool { seats, cores, ready: Ready::default(), sleeping_hosts: AtomicUsize::new(0) }
     }
 
-    /// Offers a task to all threads, behind those already on offer.
+    /// Offers a task to all threads, behind those of its priority that are already on offer.
     pub(super) fn publish(&self, task: Arc<Task>) {
-        let mut tasks = self.ready.tasks.lock();
-        tasks.retain(|other| !Arc::ptr_eq(other, &task) && has_work(other));
-        tasks.push(task);
-        let count = tasks.len();
-        self.ready.count.store(count, SeqCst);
-        drop(tasks);
-        self.call_workers(count);
+        let priority = task.priority();
+        self.call_workers(self.ready.push(task, priority));
     }
 
     /// Makes sure that a thread will come for each of `count` tasks, as far as seats allow.
@@ -109,21 +102,7 @@ impl Pool {
         }
     }
 
-    fn pick(&self, wanted: &impl Fn(&Task) -> bool) -> Option<Arc<Task>> {
-        if self.ready.count.load(Acquire) == 0 {
-            return None;
-        }
-        let mut tasks = self.ready.tasks.try_lock()?;
-        tasks.retain(|task| has_work(task));
-        let task = tasks.iter().position(|task| wanted(task)).map(|index| {
-            let divisible = tasks[index].job.as_ref().is_some_and(|job| job.is_divisible());
-            if divisible { tasks[index].clone() } else { tasks.remove(index) }
-        });
-        self.ready.count.store(tasks.len(), SeqCst);
-        task
-    }
-
-    /// Runs a task, and then the chain of tasks that only it was holding up. Returns whether the last one yielded.
+    /// Runs a task, and then the chain of tasks that only it was holding up. Returns whether the last one gave way.
     fn run(&self, seat: usize, task: Arc<Task>, wanted: &impl Fn(&Task) -> bool) -> bool {
         let mut next = Some(task);
         while let Some(task) = next.take() {
@@ -133,14 +112,18 @@ impl Pool {
             };
             // A seat's scratch is locked exactly while it is busy. Other tasks may have counted on this seat.
             let mut scratch = self.seats[seat].scratch.lock();
-            self.call_workers(self.ready.count.load(SeqCst).saturating_sub(job.is_divisible().into()));
-            let outcome = crate::check::within(&task.trace, || job.run(&mut Turn { seat, scratch: &mut scratch }));
+            self.call_workers(self.ready.count().saturating_sub(job.is_divisible().into()));
+            let mut turn = Turn { seat, scratch: &mut scratch, priority: task.priority() };
+            let outcome = crate::check::within(&task.trace, || job.run(&mut turn));
             drop(scratch);
             match outcome {
                 Outcome::Exhausted => {}
-                Outcome::Finished => next = task.advance(self.ready.count.load(Relaxed) == 0),
+                Outcome::Finished => next = task.advance(self.ready.count() == 0),
+                // A divisible task stays on offer, in its place.
+                Outcome::Overtaken => return true,
                 Outcome::Yielded => {
-                    self.publish(task);
+                    // It goes last, or it could keep out the very task that it waits for.
+                    self.call_workers(self.ready.push(task, 0));
                     std::thread::yield_now();
                     return true;
                 }
@@ -152,8 +135,8 @@ impl Pool {
     fn leave(&self, seat: &Seat) {
         seat.state.store(FREE, SeqCst);
         // A task published just now may have counted on this seat.
-        if self.ready.count.load(SeqCst) > 0 {
-            self.call_workers(self.ready.tasks.lock().iter().filter(|task| has_work(task)).count());
+        if self.ready.count() > 0 {
+            self.call_workers(self.ready.fresh_count());
         }
     }
 
@@ -171,7 +154,7 @@ impl Pool {
             if seat.change(CALLED, TAKEN) {
                 let mut spin = Spin::default();
                 loop {
-                    if let Some(task) = self.pick(&|_| true) {
+                    if let Some(task) = self.ready.pick(&|_| true) {
                         self.run(index, task, &|_| true);
                         spin = Spin::default();
                     } else if !spin.again(if needs_host_core() { SPIN / 16 } else { SPIN }) {
@@ -185,20 +168,23 @@ impl Pool {
 
     /// Blocks a host thread until `task` is done. Meanwhile it runs the ready tasks that it is `waiting_for`.
     pub fn wait(&self, task: &Task, waiting_for: impl Fn(&Task) -> bool) {
-        if task.is_done() {
-            return;
+        if !task.is_done() {
+            interrupt::during(|| self.help_until_done(task, waiting_for));
         }
+    }
+
+    fn help_until_done(&self, task: &Task, waiting_for: impl Fn(&Task) -> bool) {
         let take = |seat: &Seat| seat.change(FREE, TAKEN) || seat.change(CALLED, TAKEN);
         if let Some(index) = self.seats.iter().rposition(take) {
             // The seat goes back to its worker when tasks that this thread will not run need it.
             let mut spin = Spin::default();
             while !task.is_done() {
-                if let Some(ready) = self.pick(&waiting_for) {
-                    if self.run(index, ready, &waiting_for) && self.ready.count.load(Relaxed) > 1 {
+                if let Some(ready) = self.ready.pick(&waiting_for) {
+                    if self.run(index, ready, &waiting_for) && self.ready.count() > 1 {
                         break;
                     }
                     spin = Spin::default();
-                } else if !spin.again(if self.ready.count.load(Relaxed) == 0 { SPIN } else { SPIN / 16 }) {
+                } else if !spin.again(if self.ready.count() == 0 { SPIN } else { SPIN / 16 }) {
                     break;
                 }
             }
@@ -213,10 +199,6 @@ impl Pool {
             self.sleeping_hosts.fetch_sub(1, Relaxed);
         }
     }
-}
-
-fn has_work(task: &Task) -> bool {
-    task.job.as_ref().is_some_and(|job| job.has_work())
 }
 
 /// A busy wait that lets other threads have the core if any wants it.

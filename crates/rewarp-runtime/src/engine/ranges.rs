@@ -17,10 +17,12 @@ const SHORTEST_PIECE: u64 = 1000;
 /// The remaining time above which waking more workers pays.
 const WORTH_WAKING: u64 = 60_000;
 
-#[repr(align(64))]
+/// Padded to a cache line, but not aligned to one, which would make it slow to allocate.
+#[repr(C, align(16))]
 struct Share {
     next: AtomicU64,
     end: u64,
+    _padding: [u64; 6],
 }
 
 pub(crate) struct Ranges {
@@ -34,7 +36,8 @@ impl Ranges {
     pub fn new(count: u64) -> Ranges {
         let parts = if count == 1 { 0 } else { count.min(runtime().settings.threads as u64) };
         let bound = |part: u64| (u128::from(count) * u128::from(part) / u128::from(parts)) as u64;
-        let shares = (0..parts).map(|part| Share { next: AtomicU64::new(bound(part)), end: bound(part + 1) });
+        let shares =
+            (0..parts).map(|part| Share { next: AtomicU64::new(bound(part)), end: bound(part + 1), _padding: [0; 6] });
         Ranges { shares: shares.collect(), count, unfinished: AtomicU64::new(count) }
     }
 
@@ -49,7 +52,8 @@ impl Ranges {
         self.count > 1
     }
 
-    /// Does pieces until none is left. `cost` is the nanoseconds of one item, or zero if unknown, and is kept up to
+    /// Does pieces until none is left, or the turn is overtaken.
+    /// `cost` is the nanoseconds of one item, or zero if unknown, and is kept up to
     /// date. Once `work` returns false, what remains is skipped.
     pub fn run(&self, turn: &mut Turn, cost: &mut u64, mut work: impl FnMut(&mut Turn, Range<u64>) -> bool) -> Outcome {
         let mut time = now();
@@ -59,10 +63,14 @@ impl Ranges {
             self.unfinished.store(0, Relaxed);
             return Outcome::Finished;
         }
-        let (mut finished, mut called, mut wanted) = (0, false, true);
+        let (mut finished, mut called, mut wanted, mut outcome) = (0, false, true, Outcome::Exhausted);
         let own = turn.seat % self.shares.len();
-        for share in self.shares[own..].iter().chain(&self.shares[..own]) {
+        'shares: for share in self.shares[own..].iter().chain(&self.shares[..own]) {
             while let left @ 1.. = share.end.saturating_sub(share.next.load(Relaxed)) {
+                if finished > 0 && turn.is_overtaken() {
+                    outcome = Outcome::Overtaken;
+                    break 'shares;
+                }
                 if !called && (*cost == 0 || cost.saturating_mul(self.count - finished) > WORTH_WAKING) {
                     called = true;
                     turn.call_for_help();
@@ -81,6 +89,6 @@ impl Ranges {
             }
         }
         let last = finished > 0 && self.unfinished.fetch_sub(finished, AcqRel) == finished;
-        if last { Outcome::Finished } else { Outcome::Exhausted }
+        if last { Outcome::Finished } else { outcome }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use std::thread::Thread;
 
 use parking_lot::Mutex;
@@ -44,6 +44,8 @@ pub(crate) enum Outcome {
     Finished,
     /// The job waits for memory to change, and gives others a turn.
     Yielded,
+    /// Work remains, but a task of a higher priority is ready.
+    Overtaken,
 }
 
 /// A job that is only a [`Job::sequel`]: quick, and run by whichever thread made it ready.
@@ -67,6 +69,9 @@ pub(crate) struct Task {
     pub(super) job: Option<Box<dyn Job>>,
     /// Its place in the order that the checker keeps.
     pub trace: Option<Arc<Trace>>,
+    /// Lower numbers go first, and zero is the last.
+    priority: AtomicI32,
+    pub(super) was_published: AtomicBool,
     blockers: AtomicUsize,
     done: AtomicBool,
     finish_time: AtomicU64,
@@ -88,6 +93,8 @@ impl Task {
             origin,
             job,
             trace: checker().map(|_| Trace::new()),
+            priority: AtomicI32::new(0),
+            was_published: AtomicBool::new(false),
             blockers: AtomicUsize::new(1),
             done: AtomicBool::new(false),
             finish_time: AtomicU64::new(0),
@@ -128,6 +135,23 @@ impl Task {
         }
     }
 
+    pub fn priority(&self) -> i32 {
+        self.priority.load(Relaxed)
+    }
+
+    /// For a task that is not on offer.
+    pub fn set_priority(&self, priority: i32) {
+        self.priority.store(priority, Relaxed);
+    }
+
+    pub(super) fn has_work(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.has_work())
+    }
+
+    pub(super) fn is_divisible(&self) -> bool {
+        self.job.as_ref().is_some_and(|job| job.is_divisible())
+    }
+
     pub fn is_done(&self) -> bool {
         self.done.load(Acquire)
     }
@@ -153,8 +177,8 @@ impl Task {
         let (mut next, mut unblocked, mut kept) = (Some(self), Vec::new(), None);
         while let Some(task) = next.take().or_else(|| unblocked.pop()) {
             task.trace.iter().for_each(|trace| trace.advance(task.job.as_deref()));
-            if let Some(job) = task.job.as_ref().filter(|job| job.has_work()) {
-                if keep_one && kept.is_none() && !job.is_divisible() {
+            if task.has_work() {
+                if keep_one && kept.is_none() && !task.is_divisible() {
                     kept = Some(task);
                 } else {
                     runtime().pool.publish(task);

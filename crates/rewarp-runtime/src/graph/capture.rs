@@ -6,8 +6,10 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::{Graph, Node};
-use crate::{Context, Error, Operation, Result, Stream, StreamKind, ensure, new_ids, thread_id, valid};
+use super::{Graph, GraphMemory, Node};
+use crate::{
+    Context, Error, MemoryProperties, Operation, Result, Stream, StreamKind, ensure, new_ids, thread_id, valid,
+};
 
 static ACTIVE: Mutex<Vec<Arc<Capture>>> = Mutex::new(Vec::new());
 static ACTIVE_COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -40,6 +42,8 @@ pub struct Membership {
     pub capture: Arc<Capture>,
     /// The nodes that its next node will follow.
     pub frontier: Vec<Arc<Node>>,
+    /// Memory that those nodes come after the freeing of.
+    pub(crate) spare: Vec<Arc<GraphMemory>>,
 }
 
 impl Capture {
@@ -140,7 +144,7 @@ impl Stream {
         });
         let mut membership = self.capture.lock();
         ensure(membership.is_none(), Error::IllegalState)?;
-        *membership = Some(Membership { capture: capture.clone(), frontier });
+        *membership = Some(Membership { capture: capture.clone(), frontier, spare: Vec::new() });
         drop(membership);
         let mut active = ACTIVE.lock();
         active.push(capture);
@@ -178,18 +182,29 @@ impl Stream {
     /// Adds to the nodes that the next captured node will follow, or replaces them.
     pub fn extend_frontier(&self, nodes: Vec<Arc<Node>>, replace: bool) -> Result {
         let mut membership = self.capture.lock();
-        let Membership { capture, frontier } = membership.as_mut().ok_or(Error::IllegalState)?;
+        let Membership { capture, frontier, spare } = membership.as_mut().ok_or(Error::IllegalState)?;
         valid(nodes.iter().all(|node| node.graph().is_ok_and(|graph| graph.id == capture.graph.id)))?;
         frontier.retain(|old| !replace && nodes.iter().all(|node| node.id != old.id));
         frontier.extend(nodes);
+        spare.retain(|_| !replace);
         Ok(())
     }
 
     pub(crate) fn capture_node(&self, operation: Operation) -> Result {
         let mut membership = self.capture.lock();
         let member = membership.as_mut().ok_or(Error::IllegalState)?;
-        member.frontier = vec![member.capture.graph.add(operation, &member.frontier)?];
+        let (graph, freed) =
+            (&member.capture.graph, if let Operation::Free(address) = operation { Some(address) } else { None });
+        member.frontier = vec![graph.add(operation, &member.frontier)?];
+        member.spare.extend(freed.and_then(|address| graph.contents.lock().allocated.get(&address).cloned()));
         Ok(())
+    }
+
+    /// Memory for a captured allocation. A loop that allocates and frees gets the same each time round.
+    pub(crate) fn captured_memory(&self, size: usize, properties: MemoryProperties) -> Result<Arc<GraphMemory>> {
+        let fits = |memory: &mut Arc<GraphMemory>| (memory.allocation.size, memory.properties) == (size, properties);
+        let spare = self.capture.lock().as_mut().and_then(|member| member.spare.extract_if(.., fits).next());
+        spare.map_or_else(|| GraphMemory::new(&self.context, size, properties), Ok)
     }
 
     /// Waits for an event that was recorded in a capture, which draws this stream into it.
@@ -207,7 +222,7 @@ impl Stream {
             Some(_) => self.extend_frontier(event.frontier, false),
             None => {
                 capture.streams.lock().push(Arc::downgrade(self));
-                *self.capture.lock() = Some(event);
+                *self.capture.lock() = Some(Membership { spare: Vec::new(), ..event.clone() });
                 Ok(())
             }
         }

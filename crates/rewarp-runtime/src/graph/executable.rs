@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Condition, Control, Graph, Node, Retained};
 use crate::engine::{Job, Task, Then, dropping};
-use crate::{Context, Error, Operation, Result, Stream, ensure, new_ids, valid};
+use crate::{Context, Error, Fill, Operation, Result, Stream, ensure, new_ids, valid};
 
 pub struct Executable {
     pub id: u64,
@@ -21,9 +21,16 @@ pub struct Executable {
 
 /// Why an executable cannot take its parameters from a graph, and at which node.
 #[derive(Clone)]
-pub enum Mismatch {
-    Topology(Option<Arc<Node>>),
-    NodeType(Arc<Node>),
+pub struct Mismatch(pub Change, pub Option<Arc<Node>>);
+
+/// What an update may not change, numbered as CUDA's `CUgraphExecUpdateResult`.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Topology = 2,
+    NodeType = 3,
+    Parameters = 5,
+    Context = 7,
+    Attributes = 8,
 }
 
 #[derive(Clone, Default)]
@@ -53,12 +60,25 @@ impl Executable {
     pub const AUTO_FREE: u64 = 1;
 
     pub fn new(graph: &Graph, flags: u64) -> Result<Arc<Executable>> {
-        Ok(Arc::new(Executable { id: new_ids(1), flags, plan: Plan::of(graph)?.into(), latest: Mutex::default() }))
+        let executable =
+            Arc::new(Executable { id: new_ids(1), flags, plan: Plan::of(graph)?.into(), latest: Mutex::default() });
+        let mut contents = graph.contents.lock();
+        ensure(!contents.has_memory_nodes || contents.executable.strong_count() == 0, Error::NotSupported)?;
+        contents.executable = Arc::downgrade(&executable);
+        Ok(executable)
     }
 
     pub fn set_operation(&self, node: &Node, operation: Operation) -> Result {
         self.edit(node, |step| {
             let operation = operation.replacing(&step.operation)?;
+            valid(forbidden_change(&step.operation, &operation).is_none())?;
+            valid(match (&step.operation, &operation) {
+                (Operation::Copy(old), Operation::Copy(new)) => {
+                    new.extent[0] > 0 && old.extent[1..] == [1, 1] && new.extent[1..] == [1, 1]
+                }
+                (_, Operation::Fill(new)) => new.width > 0 && new.height > 0,
+                _ => true,
+            })?;
             let mut bodies = bodies_of(&operation)?;
             for (new, old) in bodies.iter_mut().zip(&step.bodies) {
                 Arc::make_mut(new).inherit(old).map_err(|_| Error::InvalidValue)?;
@@ -78,7 +98,7 @@ impl Executable {
 
     /// Takes all parameters from a graph of the same shape.
     pub fn update(&self, graph: &Graph) -> Result<(), Mismatch> {
-        let mut new = Plan::of(graph).map_err(|_| Mismatch::Topology(None))?;
+        let mut new = Plan::of(graph).map_err(|_| Mismatch(Change::Topology, None))?;
         let mut plan = self.plan.lock();
         Arc::make_mut(&mut new).inherit(&plan)?;
         *plan = new;
@@ -97,18 +117,42 @@ impl Executable {
         let mut latest = self.latest.lock();
         plan.check_memory(self.flags & Executable::AUTO_FREE != 0)?;
         let start = Task::held(stream.next_origin(), None);
+        start.set_priority(stream.priority.load(Relaxed));
         let end = plan.spawn(&stream.context, &start)?;
         latest.replace(end.clone()).inspect(|previous| start.follow(previous));
         drop(latest);
-        stream.splice(&start, &end);
+        // A GPU queues many launches of even a large graph.
+        stream.splice(&start, &end, 1 + plan.steps.len() / 8);
         Ok(())
+    }
+}
+
+fn forbidden_change(old: &Operation, new: &Operation) -> Option<Change> {
+    let rows = |fill: &Fill| (fill.height, (fill.height > 1).then_some((fill.width, fill.pitch, fill.element)));
+    match (old, new) {
+        (Operation::Kernel(old), Operation::Kernel(new)) => {
+            let [from, to] = [old, new].map(|launch| launch.function().module.context.id);
+            let attributes = (old.shape().cooperative != new.shape().cooperative).then_some(Change::Attributes);
+            (from != to).then_some(Change::Context).or(attributes)
+        }
+        (Operation::Copy(old), Operation::Copy(new)) => {
+            (old.memory_types() != new.memory_types()).then_some(Change::Parameters)
+        }
+        (Operation::Fill(old), Operation::Fill(new)) => (rows(old) != rows(new)).then_some(Change::Parameters),
+        (Operation::Conditional(old), Operation::Conditional(new)) => {
+            (old.control != new.control || old.bodies.len() != new.bodies.len()).then_some(Change::Parameters)
+        }
+        _ => (discriminant(old) != discriminant(new)).then_some(Change::NodeType),
     }
 }
 
 fn bodies_of(operation: &Operation) -> Result<Vec<Arc<Plan>>> {
     match operation {
         Operation::Graph(child) => Ok(vec![Plan::of(child)?]),
-        Operation::Conditional(conditional) => conditional.bodies.iter().map(|body| Plan::of(body)).collect(),
+        Operation::Conditional(conditional) => {
+            let bodies = conditional.bodies.iter().map(|body| Plan::of(body)).collect::<Result<Vec<_>>>()?;
+            ensure(bodies.iter().all(|body| body.needs_no_host()), Error::NotSupported).map(|()| bodies)
+        }
         _ => Ok(Vec::new()),
     }
 }
@@ -147,6 +191,15 @@ impl Plan {
         valid(acyclic).map(|()| Arc::new(plan))
     }
 
+    /// Whether a GPU could run it as the body of a conditional node.
+    fn needs_no_host(&self) -> bool {
+        use Operation::{Conditional, Copy, Empty, Fill, Graph, Kernel};
+        self.steps.iter().all(|step| {
+            matches!(step.operation, Empty | Kernel(_) | Copy(_) | Fill(_) | Graph(_) | Conditional(_))
+                && step.bodies.iter().all(|body| body.needs_no_host())
+        })
+    }
+
     fn find(plan: &mut Arc<Plan>, name: u64) -> Option<&mut Step> {
         let steps = &mut Arc::make_mut(plan).steps;
         match steps.binary_search_by_key(&name, |step| step.name) {
@@ -158,14 +211,12 @@ impl Plan {
     /// Checks that this has the shape of `old`, and takes over what an update leaves alone.
     fn inherit(&mut self, old: &Plan) -> Result<(), Mismatch> {
         if self.steps.len() != old.steps.len() {
-            return Err(Mismatch::Topology(None));
+            return Err(Mismatch(Change::Topology, None));
         }
         for (step, old) in self.steps.iter_mut().zip(&old.steps) {
-            if step.after != old.after {
-                return Err(Mismatch::Topology(Some(step.node.clone())));
-            }
-            if discriminant(&step.operation) != discriminant(&old.operation) || step.bodies.len() != old.bodies.len() {
-                return Err(Mismatch::NodeType(step.node.clone()));
+            let moved = (step.after != old.after).then_some(Change::Topology);
+            if let Some(change) = moved.or_else(|| forbidden_change(&old.operation, &step.operation)) {
+                return Err(Mismatch(change, Some(step.node.clone())));
             }
             (step.name, step.enabled) = (old.name, old.enabled);
             step.bodies.iter_mut().zip(&old.bodies).try_for_each(|(body, old)| Arc::make_mut(body).inherit(old))?;
@@ -204,7 +255,7 @@ impl Plan {
 
     /// Makes the tasks of one run, which follow `start`. Returns the one that ends it.
     fn spawn(self: &Arc<Self>, context: &Arc<Context>, start: &Arc<Task>) -> Result<Arc<Task>> {
-        let origin = start.origin;
+        let (origin, priority) = (start.origin, start.priority());
         // Kernels may fail to compile, and then nothing must have been started.
         let job = |step: &Step| match &step.operation {
             _ if !step.enabled => Ok(None),
@@ -219,6 +270,7 @@ impl Plan {
                 step.bodies.clone(),
                 context.clone(),
                 origin,
+                priority,
             ))),
             operation => operation.job(context, origin.0),
         };
@@ -248,6 +300,7 @@ impl Plan {
                 .map(|&earlier| &tasks[earlier])
                 .chain(step.after.is_empty().then_some(&start))
                 .for_each(|earlier| task.follow(earlier));
+            task.set_priority(priority);
             tasks[index] = task.clone();
             match &step.operation {
                 Operation::Graph(_) => tasks[index] = step.bodies[0].spawn(context, &task)?,
@@ -275,6 +328,7 @@ fn branch(
     bodies: Vec<Arc<Plan>>,
     context: Arc<Context>,
     origin: (u64, u64),
+    priority: i32,
 ) -> Box<dyn Job> {
     let decided = AtomicBool::new(false);
     Box::new(Then(move || {
@@ -286,6 +340,7 @@ fn branch(
             Control::Switch => bodies.get(condition.get()),
         }?;
         let start = Task::held(origin, None);
+        start.set_priority(priority);
         let end = body.spawn(&context, &start).inspect_err(|&error| _ = context.fail_quietly(error)).ok()?;
         start.release();
         Some(end)

@@ -1,14 +1,15 @@
 //! A graph's nodes and edges, and the resources that its nodes own.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 use crate::{
-    Allocation, Context, Error, Gauge, KernelLaunch, Kind, MemoryProperties, Operation, Result, ensure, new_ids, valid,
+    Allocation, Context, Error, Executable, Gauge, KernelLaunch, Kind, MemoryProperties, Operation, Result, ensure,
+    new_ids, valid,
 };
 
 pub struct Graph {
@@ -22,6 +23,14 @@ pub(super) struct Contents {
     pub nodes: BTreeMap<u64, Arc<Node>>,
     /// The nodes that each node follows.
     pub dependencies: HashMap<u64, Vec<u64>>,
+    /// The same edges, as pairs from the earlier node to the later.
+    dependents: BTreeSet<(u64, u64)>,
+    /// Whether any node allocates or frees. Nothing can then be removed, and there is one executable at most.
+    pub has_memory_nodes: bool,
+    pub executable: Weak<Executable>,
+    /// By address, the memory that nodes allocate, and that which they free and do not allocate again.
+    pub allocated: BTreeMap<usize, Arc<GraphMemory>>,
+    freed: BTreeSet<usize>,
     pub conditions: Vec<Arc<Condition>>,
     pub retained: Vec<Retained>,
 }
@@ -123,16 +132,20 @@ impl Node {
     }
 
     pub fn dependents(&self) -> Result<Vec<Arc<Node>>> {
-        Ok(self.graph()?.edges().into_iter().filter(|(from, _)| from.id == self.id).map(|(_, to)| to).collect())
+        let graph = self.graph()?;
+        let contents = graph.contents.lock();
+        Ok(contents.following(self.id).map(|id| contents.nodes[&id].clone()).collect())
     }
 
     pub fn remove(&self) -> Result {
         let graph = self.graph()?;
-        ensure(!graph.has_memory_nodes(), Error::NotSupported)?;
         let mut contents = graph.contents.lock();
+        ensure(!contents.has_memory_nodes, Error::NotSupported)?;
         contents.nodes.remove(&self.id).ok_or(Error::InvalidValue)?;
-        contents.dependencies.remove(&self.id);
-        contents.dependencies.values_mut().for_each(|list| list.retain(|&id| id != self.id));
+        for earlier in contents.dependencies.remove(&self.id).unwrap_or_default() {
+            contents.dependents.remove(&(earlier, self.id));
+        }
+        contents.following(self.id).collect::<Vec<_>>().into_iter().for_each(|later| contents.unlink(self.id, later));
         Ok(())
     }
 }
@@ -147,6 +160,14 @@ impl Graph {
         let mut sorted: Vec<u64> = after.iter().map(|node| node.id).collect();
         sorted.sort_unstable();
         valid(sorted.is_sorted_by(|a, b| a < b) && sorted.iter().all(|id| contents.nodes.contains_key(id)))?;
+        match &operation {
+            Operation::Free(address) => valid(contents.freed.insert(*address))?,
+            Operation::Allocate(memory) => {
+                contents.freed.remove(&memory.allocation.address);
+                contents.allocated.insert(memory.allocation.address, memory.clone());
+            }
+            _ => {}
+        }
         Ok(contents.insert(self, operation, None, after.iter().map(|node| node.id).collect()))
     }
 
@@ -173,19 +194,15 @@ impl Graph {
     /// Adds an edge that is absent, or removes one that is there.
     pub fn set_edge(&self, from: &Node, to: &Node, present: bool) -> Result {
         let mut contents = self.contents.lock();
-        valid(from.id != to.id && contents.nodes.contains_key(&from.id))?;
-        let list = contents.dependencies.get_mut(&to.id).ok_or(Error::InvalidValue)?;
-        valid(list.contains(&from.id) != present)?;
+        valid(from.id != to.id && [from, to].iter().all(|node| contents.nodes.contains_key(&node.id)))?;
+        valid(contents.dependents.contains(&(from.id, to.id)) != present)?;
+        ensure(present || !contents.has_memory_nodes, Error::NotSupported)?;
         if present {
-            list.push(from.id)
+            contents.link(from.id, to.id)
         } else {
-            list.retain(|&id| id != from.id)
+            contents.unlink(from.id, to.id)
         }
         Ok(())
-    }
-
-    pub fn has_memory_nodes(&self) -> bool {
-        self.nodes().iter().any(|node| matches!(*node.operation.lock(), Operation::Allocate(_) | Operation::Free(_)))
     }
 
     pub fn duplicate(&self) -> Result<Arc<Graph>> {
@@ -206,8 +223,9 @@ impl Graph {
             };
             ids.insert(node.id, copied.insert(&copy, operation, Some(node.id), Vec::new()).id);
         }
-        copied.dependencies =
-            contents.dependencies.iter().map(|(to, from)| (ids[to], from.iter().map(|id| ids[id]).collect())).collect();
+        for (to, earlier) in &contents.dependencies {
+            earlier.iter().for_each(|from| copied.link(ids[from], ids[to]));
+        }
         *copy.contents.lock() = copied;
         Ok(copy)
     }
@@ -224,6 +242,20 @@ impl Graph {
 }
 
 impl Contents {
+    fn following(&self, id: u64) -> impl Iterator<Item = u64> {
+        self.dependents.range((id, 0)..(id + 1, 0)).map(|&(_, later)| later)
+    }
+
+    fn link(&mut self, from: u64, to: u64) {
+        self.dependencies.entry(to).or_default().push(from);
+        self.dependents.insert((from, to));
+    }
+
+    fn unlink(&mut self, from: u64, to: u64) {
+        self.dependencies.entry(to).or_default().retain(|&id| id != from);
+        self.dependents.remove(&(from, to));
+    }
+
     fn insert(
         &mut self,
         graph: &Arc<Graph>,
@@ -231,9 +263,11 @@ impl Contents {
         original: Option<u64>,
         after: Vec<u64>,
     ) -> Arc<Node> {
+        self.has_memory_nodes |= matches!(operation, Operation::Allocate(_) | Operation::Free(_));
         let node =
             Arc::new(Node { id: new_ids(1), original, graph: Arc::downgrade(graph), operation: operation.into() });
-        self.dependencies.insert(node.id, after);
+        self.dependencies.insert(node.id, Vec::new());
+        after.into_iter().for_each(|earlier| self.link(earlier, node.id));
         self.nodes.insert(node.id, node.clone());
         node
     }

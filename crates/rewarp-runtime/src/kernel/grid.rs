@@ -242,6 +242,7 @@ impl Grid {
 
     fn run_polling(&self, turn: &mut Turn, queue: &Queue) -> Outcome {
         let (mut finished, mut parks, mut just_parked, mut idle, start) = (0, 0, false, None, crate::now());
+        let mut overtaken = false;
         if queue.count > 1 {
             turn.call_for_help();
         }
@@ -249,6 +250,10 @@ impl Grid {
             if self.context().has_failed() {
                 finished += queue.count.saturating_sub(queue.next.swap(queue.count, Relaxed));
                 finished += std::iter::from_fn(|| queue.unpark()).count() as u64;
+                break;
+            }
+            overtaken = finished > 0 && turn.is_overtaken();
+            if overtaken {
                 break;
             }
             // A block that has just parked may be waiting for one that has not started.
@@ -278,6 +283,7 @@ impl Grid {
         match finished {
             1.. if queue.unfinished.fetch_sub(finished, AcqRel) == finished => Outcome::Finished,
             _ if parks == PARKS_BEFORE_YIELDING => Outcome::Yielded,
+            _ if overtaken => Outcome::Overtaken,
             _ => Outcome::Exhausted,
         }
     }

@@ -31,31 +31,32 @@ impl Shape {
     }
 }
 
-#[repr(C, align(64))]
-#[derive(Clone, Copy)]
-struct Line([u8; 64]);
-
 /// A kernel's parameter buffer.
 #[derive(Clone)]
 pub struct Arguments {
-    lines: Arc<[Line]>,
-    size: usize,
+    /// Has room to align the buffer, since the C library is slow to allocate aligned memory.
+    storage: Arc<[u8]>,
 }
 
 impl Arguments {
+    const ALIGN: usize = 64;
+
     /// `fill` gets the buffer, zeroed and of the size that `function` needs.
     pub fn new(function: &Function, fill: impl FnOnce(&mut [u8]) -> Result) -> Result<Arguments> {
         let size = function.interface().parameters.last().map_or(0, |last| (last.offset + last.size) as usize);
-        let mut lines: Arc<[Line]> = std::iter::repeat_n(Line([0; 64]), size / 64 + 1).collect();
-        let start = Arc::get_mut(&mut lines).expect("the buffer is new").as_mut_ptr();
-        // SAFETY: lines are plain bytes, with at least `size` of them.
-        fill(unsafe { std::slice::from_raw_parts_mut(start.cast(), size) })?;
-        Ok(Arguments { lines, size })
+        let mut storage: Arc<[u8]> = std::iter::repeat_n(0, size + Self::ALIGN).collect();
+        let range = Self::buffer_in(&storage);
+        fill(&mut Arc::get_mut(&mut storage).expect("the buffer is new")[range])?;
+        Ok(Arguments { storage })
     }
 
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: as in `new`.
-        unsafe { std::slice::from_raw_parts(self.lines.as_ptr().cast(), self.size) }
+        &self.storage[Self::buffer_in(&self.storage)]
+    }
+
+    fn buffer_in(storage: &[u8]) -> std::ops::Range<usize> {
+        let start = storage.as_ptr().addr().wrapping_neg() % Self::ALIGN;
+        start..start + storage.len() - Self::ALIGN
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod block;
 mod children;
+mod device_runtime;
 mod grid;
 mod launch;
 mod module;

@@ -7,6 +7,11 @@ use rewarp_abi::{KernelInterface, MAX_THREADS, VariableInterface, VariableKind};
 
 use crate::{Allocation, Context, DEFAULT_SHARED_BYTES, Error, Kind, Program, Result, ensure, new_ids, valid};
 
+/// What every kernel is said to use: few enough that registers never limit occupancy.
+const REGISTERS: u32 = 32;
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const CARVEOUT: u32 = 9;
+
 pub struct Module {
     /// The ids that follow it are those of its functions and variables.
     pub id: u64,
@@ -19,6 +24,7 @@ pub struct Module {
 
 struct FunctionSettings {
     max_dynamic_shared: AtomicU32,
+    /// The share of a GPU's cache that the program would like as shared memory. It is only kept.
     carveout: AtomicI32,
 }
 
@@ -137,9 +143,38 @@ impl Function {
         Ok(())
     }
 
-    /// The share of a GPU's cache that the program would like as shared memory. It is only kept.
-    pub fn carveout(&self) -> &AtomicI32 {
-        &self.module.settings[self.index].carveout
+    /// `number` is a `CUfunction_attribute`.
+    pub fn attribute(&self, number: u32) -> Result<i32> {
+        let (kernel, module) = (self.interface(), &self.module.program.interface);
+        let constants = module.variables.iter().filter(|variable| variable.kind == VariableKind::Constant);
+        let value = match number {
+            0 => self.max_threads(),
+            1 => kernel.shared_bytes,
+            2 => constants.map(|variable| variable.size as u32).sum(),
+            3 => kernel.local_bytes,
+            4 => kernel.bounds.max_registers.map_or(REGISTERS, |limit| limit.min(REGISTERS)),
+            // Libraries choose block sizes by the PTX's own target.
+            5 => module.target,
+            6 => self.module.context.device.architecture.number,
+            MAX_DYNAMIC_SHARED => self.max_dynamic_shared(),
+            CARVEOUT => return Ok(self.module.settings[self.index].carveout.load(Relaxed)),
+            // The cache mode, and all that concerns clusters.
+            7 | 10..=15 => 0,
+            _ => return Err(Error::InvalidValue),
+        };
+        Ok(value as i32)
+    }
+
+    pub fn set_attribute(&self, number: u32, value: i32) -> Result {
+        let settings = &self.module.settings[self.index];
+        match number {
+            MAX_DYNAMIC_SHARED => self.set_max_dynamic_shared(value as u32),
+            CARVEOUT => valid((-1..=100).contains(&value)).map(|()| settings.carveout.store(value, Relaxed)),
+            // Asking for no clusters, or for a policy on them, does no harm.
+            11..=13 if value == 0 => Ok(()),
+            14 | 15 => Ok(()),
+            _ => Err(Error::InvalidValue),
+        }
     }
 
     /// How many blocks one multiprocessor holds at once, or zero if they cannot be launched.

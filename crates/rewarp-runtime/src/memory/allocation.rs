@@ -6,12 +6,15 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, RwLock};
 
-use super::{Block, Mapping, MemoryPool, PhysicalMemory};
+use super::{Block, Mapping, MemoryPool, PAGE, PhysicalMemory};
 use crate::check::{HostStack, Zone, checker, unwatched};
 use crate::{Context, Error, Result, ensure, new_ids, valid};
 
 /// Every allocation, by address, with its end. An allocation leaves when it is dropped.
 static REGISTRY: RwLock<BTreeMap<usize, (usize, Weak<Allocation>)>> = RwLock::new(BTreeMap::new());
+
+/// The allocations from pools, which outlive any context.
+static POOLED: Mutex<BTreeMap<usize, Arc<Allocation>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
 pub enum Kind {
@@ -152,16 +155,17 @@ impl Allocation {
         matches!(&self.kind, Kind::Managed) || matches!(&self.kind, Kind::Pooled(pool) if pool.properties.managed)
     }
 
-    /// Shows `visit` the advice for each stretch of the range, which it may change.
+    /// Shows `visit` the advice for each stretch of the pages that the range touches, which it may change.
     pub fn advice(address: usize, size: usize, mut visit: impl FnMut(&mut Advice)) -> Result {
         let allocation = Allocation::holding(address, size)?;
         valid(allocation.is_managed() && size > 0)?;
         let mut stretches = allocation.advice.lock();
-        for boundary in [address, address + size] {
+        let pages = address / PAGE * PAGE..(address + size).next_multiple_of(PAGE);
+        for boundary in [pages.start, pages.end] {
             let current = stretches.range(..=boundary).next_back().map_or_else(Advice::default, |(_, advice)| *advice);
             stretches.insert(boundary, current);
         }
-        stretches.range_mut(address..address + size).for_each(|(_, advice)| visit(advice));
+        stretches.range_mut(pages).for_each(|(_, advice)| visit(advice));
         Ok(())
     }
 
@@ -218,23 +222,48 @@ impl Context {
     /// Frees the allocation that starts at `address`, if it is of the `expected` kind, once its context is idle.
     pub fn free(address: usize, expected: impl Fn(&Allocation) -> bool) -> Result {
         let allocation = Allocation::at(address).filter(|found| found.address == address && expected(found));
-        let context = allocation.and_then(|found| found.context.upgrade()).ok_or(Error::InvalidValue)?;
-        context.synchronize()?;
-        if let Kind::Pooled(pool) = &Context::disown(address)?.kind {
-            pool.forget(address);
+        let allocation = allocation.ok_or(Error::InvalidValue)?;
+        let context = allocation.context.upgrade();
+        let Kind::Pooled(pool) = &allocation.kind else {
+            context.ok_or(Error::InvalidValue)?.synchronize()?;
+            return Context::disown(address).map(drop);
+        };
+        // Freeing a pool's memory never waits.
+        Context::disown(address)?;
+        pool.forget(address);
+        if let (Some(context), Backing::Block(block)) = (context, &allocation.backing) {
+            context.drop_when_idle(block.clone());
         }
         Ok(())
     }
 
+    pub(crate) fn unfreed_addresses(&self) -> Vec<usize> {
+        let mut addresses: Vec<usize> = self.allocations.lock().keys().copied().collect();
+        addresses.extend(
+            POOLED
+                .lock()
+                .values()
+                .filter(|pooled| std::ptr::eq(pooled.context.as_ptr(), self))
+                .map(|pooled| pooled.address),
+        );
+        addresses
+    }
+
     pub(crate) fn adopt(&self, allocation: Arc<Allocation>) -> usize {
         let address = allocation.address;
-        self.allocations.lock().insert(address, allocation);
+        match allocation.kind {
+            Kind::Pooled(_) => POOLED.lock().insert(address, allocation),
+            _ => self.allocations.lock().insert(address, allocation),
+        };
         address
     }
 
     /// Takes an allocation away from the program.
     pub(crate) fn disown(address: usize) -> Result<Arc<Allocation>> {
-        let context = Allocation::at(address).and_then(|found| found.context.upgrade());
-        context.and_then(|context| context.allocations.lock().remove(&address)).ok_or(Error::InvalidValue)
+        let owned = Allocation::at(address).and_then(|found| match found.kind {
+            Kind::Pooled(_) => POOLED.lock().remove(&address),
+            _ => found.context.upgrade()?.allocations.lock().remove(&address),
+        });
+        owned.ok_or(Error::InvalidValue)
     }
 }

@@ -62,6 +62,12 @@ impl Block {
             let pages = Arc::new(Pages { mapping: slot.mapping()?, file: Mutex::new(None), slot: Some(slot) });
             return Ok(Block { address: pages.mapping.address(), size, pages, device_only, _charge });
         }
+        Block::unchecked(size, device_only, _charge)
+    }
+
+    /// A block that the checker does not watch.
+    pub(super) fn unchecked(size: usize, device_only: bool, _charge: Option<Charge>) -> Result<Block> {
+        let size = size.max(1).next_multiple_of(ALIGN);
         if size >= LARGE {
             static COUNT: AtomicUsize = AtomicUsize::new(0);
             let offset = COUNT.fetch_add(1, Relaxed) % 16 * STAGGER;

@@ -170,7 +170,7 @@ impl MemoryPool {
 impl Stream {
     pub fn allocate(&self, pool: &Arc<MemoryPool>, size: usize) -> Result<usize> {
         if self.is_capturing()? {
-            let memory = crate::GraphMemory::new(&self.context, size, pool.properties)?;
+            let memory = self.captured_memory(size, pool.properties)?;
             let address = memory.allocation.address;
             return self.enqueue(Operation::Allocate(memory)).map(|()| address);
         }

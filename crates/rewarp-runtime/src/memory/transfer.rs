@@ -1,6 +1,7 @@
 //! Copies and fills: what they touch, whether that is allowed, and when the call may return.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::transfer_job::{Move, Source, Strided, TransferJob};
 use super::{Allocation, Array};
@@ -9,8 +10,30 @@ use crate::{Context, Error, Operation, Result, Stream, valid};
 
 /// Up to this many bytes, the calling thread moves them itself if the stream is idle.
 const INLINE: usize = 128 << 10;
-/// Up to this many bytes of pageable memory are set aside, so that a copy need not wait for its stream.
+/// Up to this many bytes of pageable memory are set aside at a time, so that copies need not wait for their streams.
 const STAGING_LIMIT: usize = 64 << 20;
+/// A larger copy waits instead, as it does with a GPU, which is many times quicker than copying twice.
+const LARGEST_STAGED: usize = 512 << 10;
+/// The flag of a context whose blocking copies and fills are all complete on return.
+const SYNC_MEMOPS: u32 = 0x80;
+
+static STAGED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+/// A share of [`STAGING_LIMIT`].
+struct Staging(usize);
+
+impl Staging {
+    fn reserve(bytes: usize) -> Option<Staging> {
+        let add = |staged: usize| staged.checked_add(bytes).filter(|&staged| staged <= STAGING_LIMIT);
+        STAGED_BYTES.fetch_update(Relaxed, Relaxed, add).ok().map(|_| Staging(bytes))
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        STAGED_BYTES.fetch_sub(self.0, Relaxed);
+    }
+}
 
 /// What the program says an address is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +80,7 @@ impl Place {
             |axis: usize, size: usize| self.origin[axis].checked_add(extent[axis]).is_some_and(|end| end <= size);
         let (address, pitch, height, space) = match &self.storage {
             &Storage::Linear { address, pitch, height, space } => {
-                valid(address != 0 && (extent[1] == 1 && extent[2] == 1 || extent[0] <= pitch))?;
+                valid(address != 0 && (extent[1] == 1 && extent[2] == 1 || fits(0, pitch)))?;
                 valid(extent[2] == 1 || fits(1, height))?;
                 (address, pitch, height, space)
             }
@@ -103,9 +126,16 @@ impl Transfer {
         Ok(Transfer { destination, source, extent, movement, residences: [to.1, from.1] })
     }
 
+    /// For each side, whether it is an array and whether it is the device's.
+    pub(crate) fn memory_types(&self) -> [(bool, bool); 2] {
+        let is_array = [&self.destination, &self.source].map(|place| matches!(place.storage, Storage::Array(_)));
+        [0, 1].map(|side| (is_array[side], self.residences[side] == Residence::Device))
+    }
+
     pub(crate) fn job(&self, context: &Arc<Context>, stream: u64) -> Box<dyn Job> {
         let arrays = [self.destination.storage.clone(), self.source.storage.clone()];
-        Box::new(TransferJob::new(self.movement, context, stream, Box::new(arrays)))
+        let pending = self.residences.contains(&Residence::Pageable).then(|| context.host_work.clone());
+        Box::new(TransferJob::new(self.movement, context, stream, Box::new((arrays, pending))))
     }
 }
 
@@ -136,7 +166,7 @@ impl Fill {
         let place = Place { storage: Storage::Linear { address, pitch, height, space: Space::Device }, origin: [0; 3] };
         let (to, residence) =
             if extent.contains(&0) { (Strided::default(), Residence::Device) } else { place.resolve(extent)? };
-        let on_host = residence == Residence::Pinned || Allocation::at(address).is_some_and(|found| found.is_managed());
+        let on_host = residence == Residence::Pinned;
         let movement = Move::new(to, Source::Pattern(pattern), extent);
         Ok(Fill { address, pitch, value, element, width, height, movement, on_host })
     }
@@ -153,19 +183,24 @@ impl Stream {
         if self.is_capturing()? {
             return if blocking { Err(self.spoil_capture()) } else { self.enqueue(Operation::Copy(transfer)) };
         }
-        let managed = |place: &Place| matches!(place.storage, Storage::Linear { address, .. } if Allocation::at(address).is_some_and(|found| found.is_managed()));
+        let is_seen = |place: &Place| matches!(place.storage, Storage::Linear { address, .. } if self.finishes_before_return(address));
+        let may_stage =
+            !blocking && transfer.residences[0] != Residence::Pageable && transfer.residences[1] == Residence::Pageable;
+        let staging = (may_stage && movement.bytes() <= LARGEST_STAGED && !self.is_idle())
+            .then(|| Staging::reserve(movement.bytes()))
+            .flatten();
         let waits = match transfer.residences {
             [Residence::Pageable, _] => true,
             [Residence::Device, Residence::Device] => {
-                blocking && (managed(&transfer.destination) || managed(&transfer.source))
+                blocking && (is_seen(&transfer.destination) || is_seen(&transfer.source))
             }
-            [_, Residence::Pageable] => blocking || movement.bytes() > STAGING_LIMIT || self.is_idle(),
+            [_, Residence::Pageable] => staging.is_none(),
             _ => blocking,
         };
         if !self.try_inline(movement, waits)? {
-            if !waits && transfer.residences[1] == Residence::Pageable {
-                let (staged, bytes) = movement.staged().ok_or(Error::InvalidValue)?;
-                let kept = Box::new((bytes, transfer.destination));
+            if let Some(staging) = staging {
+                let (staged, bytes) = movement.staged()?;
+                let kept = Box::new((bytes, staging, transfer.destination));
                 self.submit(Some(Box::new(TransferJob::new(staged, &self.context, self.id, kept))));
             } else {
                 self.submit(Some(transfer.job(&self.context, self.id)));
@@ -179,11 +214,17 @@ impl Stream {
         if self.is_capturing()? {
             return if blocking { Err(self.spoil_capture()) } else { self.enqueue(Operation::Fill(fill)) };
         }
-        let waits = blocking && fill.on_host;
+        let waits = blocking && (fill.on_host || self.finishes_before_return(fill.address));
         if !self.try_inline(fill.movement, waits)? {
             self.submit(Some(fill.job(&self.context, self.id)));
         }
         if waits { self.synchronize() } else { Ok(()) }
+    }
+
+    /// Whether a blocking call has to wait even for a move within the device, because of this address.
+    fn finishes_before_return(&self, address: usize) -> bool {
+        self.context.flags.load(Relaxed) & SYNC_MEMOPS != 0
+            || Allocation::at(address).is_some_and(|found| found.is_managed() || found.synchronous_copies.load(Relaxed))
     }
 
     /// Does a small move on this thread, if the stream is idle or the caller would wait for it anyway.

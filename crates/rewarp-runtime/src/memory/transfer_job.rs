@@ -4,10 +4,11 @@ use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_set1_epi32, _mm_stream_si1
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::Block;
 use crate::check::{HostStack, Run, Trace, Work, checker};
 use crate::engine::{Job, Outcome, Ranges, Task, Turn, guard};
 use crate::profile::Span;
-use crate::{Context, Error, runtime};
+use crate::{Context, Error, Result, runtime, valid};
 
 /// Work is shared out in items of this many bytes, each of which takes roughly this many nanoseconds.
 const ITEM: usize = 64 << 10;
@@ -50,11 +51,11 @@ impl Move {
     }
 
     /// The same move from a private copy of its source, which must be kept until it has run.
-    pub fn staged(self) -> Option<(Move, Vec<u8>)> {
+    pub fn staged(self) -> Result<(Move, Block)> {
         let [width, height, _] = self.extent;
-        let mut bytes = vec![0; self.bytes()];
-        let stage = Strided { address: bytes.as_mut_ptr() as usize, pitch: width, slice: width * height };
-        Move { to: stage, ..self }.run_whole().then_some((Move { from: Source::Bytes(stage), ..self }, bytes))
+        let bytes = Block::unchecked(self.bytes(), false, None)?;
+        let stage = Strided { address: bytes.address, pitch: width, slice: width * height };
+        valid(Move { to: stage, ..self }.run_whole()).map(|()| (Move { from: Source::Bytes(stage), ..self }, bytes))
     }
 
     /// Returns false if an address was bad.
@@ -65,14 +66,14 @@ impl Move {
 
     /// Moves some of the bytes, counted along rows.
     fn run(&self, bytes: Range<usize>, streaming: bool, checked: Option<&Run>) -> bool {
-        let [width, height, _] = self.extent;
+        let [width, height, _] = self.extent.map(|size| size.max(1));
         let checked = checked.map(|run| (run, run.stamp()));
         let body = || {
-            let mut next = bytes.start;
+            let (mut next, first_row) = (bytes.start, bytes.start / width);
+            let (mut column, mut row, mut slice) = (next % width, first_row % height, first_row / height);
             while next < bytes.end {
-                let (row, column) = (next / width, next % width);
                 let size = (width - column).min(bytes.end - next);
-                let at = |side: Strided| side.address + row / height * side.slice + row % height * side.pitch + column;
+                let at = |side: Strided| side.address + slice * side.slice + row * side.pitch + column;
                 if let Some((run, stamp)) = checked {
                     let from = if let Source::Bytes(from) = self.from { Some(at(from)) } else { None };
                     run.moves(stamp, at(self.to), from, size);
@@ -84,7 +85,8 @@ impl Move {
                         Source::Pattern(pattern) => fill(at(self.to) as *mut u8, pattern, size, streaming),
                     }
                 }
-                next += size;
+                (next, column) = (next + size, 0);
+                (row, slice) = if row + 1 == height { (0, slice + 1) } else { (row + 1, slice) };
             }
         };
         // SAFETY: the body holds nothing that needs dropping.

@@ -161,7 +161,7 @@ fn a_fault_is_sticky_until_a_reset(fixture: &Fixture) {
         fixture.stream.enqueue(count(ONE, address, 100)).unwrap();
         assert_eq!(fixture.context.synchronize(), Err(Error::IllegalAddress));
         assert_eq!(fixture.context.check(), Err(Error::IllegalAddress));
-        fixture.context.reset();
+        fixture.context.reset().unwrap();
         fixture.stream.enqueue(count(ONE, address, 1)).unwrap();
         fixture.context.synchronize().unwrap();
     }

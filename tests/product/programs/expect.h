@@ -1,0 +1,7 @@
+// What the programs that have several parts share.
+#include <cstdio>
+#include <cstdlib>
+
+#define EXPECT(condition) ((condition) ? void() : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
+#define GIVES(error, call) EXPECT((call) == CUDA_ERROR_##error)
+#define OK(call) EXPECT(int(call) == 0)
