@@ -31,6 +31,7 @@ pub(crate) struct File {
     /// By where their names are in the text.
     pub inner_variables: FxHashMap<usize, Symbol>,
     pub debug: DebugNames,
+    pub target: u32,
 }
 
 /// Where a function's definition starts.
@@ -90,12 +91,13 @@ pub fn read(mut sources: Vec<Source>) -> Result<(Module, Reader)> {
         }
         let names = unit.names.into_iter().map(|(name, item)| (name.into(), symbols[item])).collect();
         let inner_variables = unit.inner_variables.into_iter().map(|(start, item)| (start, symbols[item])).collect();
-        scopes.push((names, inner_variables, unit.debug));
+        scopes.push((names, inner_variables, unit.debug, unit.target));
     }
     sources.push(library);
     let files = sources.into_iter().zip(scopes);
-    linker.reader.files =
-        files.map(|(source, (names, inner_variables, debug))| File { source, names, inner_variables, debug }).collect();
+    linker.reader.files = files
+        .map(|(source, (names, inner_variables, debug, target))| File { source, names, inner_variables, debug, target })
+        .collect();
     Ok((linker.module, linker.reader))
 }
 

@@ -57,6 +57,7 @@ pub fn function(
 ) -> Result<Function> {
     let file = &reader.files[start.file];
     let mut parser = Parser::new(&file.source, start.offset, start.line);
+    parser.is_for_first_gpus = (10..20).contains(&file.target);
     let header = parser.header()?;
     if let Some(directive) = header.cluster_directive {
         return Err(file.source.blame(directive, needs_architecture(directive.text, 90)));

@@ -144,6 +144,19 @@ impl<'a> Instruction<'a> {
     }
 }
 
+/// Before sm_20, `mad` names no rounding, and arithmetic in `.f32` flushes subnormals without being asked to.
+fn add_implied_modifiers(opcode: &str, modifiers: &mut Vec<&str>) {
+    const FLUSHING: &str = "add sub mul mad div rcp sqrt rsqrt sin cos lg2 ex2 min max abs neg set setp slct cvt";
+    let is_single = modifiers.last() == Some(&".f32") || opcode == "cvt" && modifiers.contains(&".f32");
+    let has_rounding = modifiers.iter().any(|modifier| matches!(*modifier, ".rn" | ".rz" | ".rm" | ".rp"));
+    if opcode == "mad" && !has_rounding && (is_single || modifiers.contains(&".f64")) {
+        modifiers.insert(0, ".rn");
+    }
+    if is_single && FLUSHING.split(' ').any(|name| name == opcode) && !modifiers.contains(&".ftz") {
+        modifiers.insert(0, ".ftz");
+    }
+}
+
 impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self) -> Result<Instruction<'a>> {
         let guard = if self.eat("@") {
@@ -158,6 +171,9 @@ impl<'a> Parser<'a> {
         while let Some(modifier) = self.eat_kind(Kind::Dotted) {
             modifiers.push(modifier.text);
             self.check(modifier, &limits::MODIFIERS, modifiers.len() as u64)?;
+        }
+        if self.is_for_first_gpus {
+            add_implied_modifiers(opcode.text, &mut modifiers);
         }
         let operands = self.list(";", |parser| {
             if opcode.text == "call" && parser.eat("(") {

@@ -15,6 +15,8 @@ pub struct Parser<'a> {
     depth: u64,
     /// The initial values read so far.
     pub(super) initial_bytes: u64,
+    /// The module's target is before sm_20.
+    pub is_for_first_gpus: bool,
 }
 
 impl Source {
@@ -27,7 +29,7 @@ impl Source {
 impl<'a> Parser<'a> {
     pub fn new(source: &'a Source, at: usize, line: u32) -> Parser<'a> {
         let mut lexer = Lexer::new(&source.text, at, line);
-        Parser { source, token: lexer.token(), lexer, depth: 0, initial_bytes: 0 }
+        Parser { source, token: lexer.token(), lexer, depth: 0, initial_bytes: 0, is_for_first_gpus: false }
     }
 
     pub fn advance(&mut self) -> Token<'a> {

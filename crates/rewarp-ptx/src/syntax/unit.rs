@@ -66,7 +66,12 @@ impl Item<'_> {
 impl<'a> Unit<'a> {
     pub fn scan(source: &'a Source) -> Result<Unit<'a>> {
         limits::IMAGE_BYTES.check(source.text.len() as u64)?;
-        let mut scan = Scan { parser: Parser::new(source, 0, 1), unit: Unit::default(), has_percent_names: false };
+        let mut scan = Scan {
+            parser: Parser::new(source, 0, 1),
+            unit: Unit::default(),
+            has_percent_names: false,
+            has_no_doubles: false,
+        };
         scan.version()?;
         while scan.parser.token.kind != Kind::End {
             scan.directive()?;
@@ -83,6 +88,7 @@ struct Scan<'a> {
     unit: Unit<'a>,
     /// Unless some item's name starts with `%`, skimming need not look up registers.
     has_percent_names: bool,
+    has_no_doubles: bool,
 }
 
 impl<'a> Scan<'a> {
@@ -138,12 +144,26 @@ impl<'a> Scan<'a> {
             match number.and_then(|number| number.trim_end_matches(['a', 'f']).parse().ok()) {
                 Some(architecture) => self.unit.target = architecture,
                 None if matches!(token.text, "debug" | "texmode_unified" | "texmode_independent") => {}
+                None if token.text == "map_f64_to_f32" => self.refuse_doubles(token)?,
                 None => return Err(self.parser.invalid(token, format!("unknown target `{}`", token.text))),
             }
             if !self.parser.eat(",") {
                 return Ok(());
             }
         }
+    }
+
+    /// The first GPUs computed doubles as floats, which changes nothing in a module that has none.
+    fn refuse_doubles(&mut self, option: Token) -> Result<()> {
+        let mut rest = self.parser;
+        while !self.has_no_doubles && rest.token.kind != Kind::End {
+            if rest.advance().text == ".f64" {
+                let refusal = Diagnostic::unsupported("`map_f64_to_f32` is not supported in a module that uses `.f64`");
+                return Err(self.parser.blame(option, refusal.help("compile for sm_13 or later")));
+            }
+        }
+        self.has_no_doubles = true;
+        Ok(())
     }
 
     fn alias(&mut self) -> Result<()> {
