@@ -8,6 +8,7 @@ use smallvec::smallvec;
 use super::Widener;
 use super::memory::Transfer;
 use super::patterns::Pattern;
+use super::records::Place;
 
 /// How many instructions of an address's arithmetic to look through.
 const ADDRESS_DEPTH: usize = 8;
@@ -66,11 +67,38 @@ pub(super) fn address_terms(func: &Function, address: Value) -> Vec<Value> {
 impl Widener<'_, '_> {
     pub(super) fn varying(&mut self, space: Space, address: Value, transfer: &Transfer) -> Values {
         let indexed = self.indexed(space, address);
+        // A stencil's loads were merged if it was not known that its lanes are neighbours.
+        let element = u64::from(transfer.ty.bytes());
+        if transfer.may_overlap && self.is_full() && !self.is_last_resort() && element.is_multiple_of(indexed.scale) {
+            let runs = Runs { space, indexed: &indexed, step: element / indexed.scale, size: element };
+            let (run, overlaps) = self.find_run(&runs, false, &self.mask.clone());
+            return self.choose(overlaps, Odds::Unknown, |this, overlaps| match overlaps {
+                true => this.one_by_one(&run.patterns, transfer),
+                false => this.apart(space, address, &indexed, transfer),
+            });
+        }
+        self.apart(space, address, &indexed, transfer)
+    }
+
+    fn one_by_one(&mut self, patterns: &[Pattern], transfer: &Transfer) -> Values {
+        let single = Transfer { count: 1, stored: None, ..*transfer };
+        let element = |index: usize| {
+            let shift = |pattern: &Pattern| Pattern {
+                base: self.b.add(pattern.base, index * single.ty.bytes() as usize),
+                ..pattern.clone()
+            };
+            let shifted: Vec<Pattern> = patterns.iter().map(shift).collect();
+            self.by_patterns(&shifted, &single)
+        };
+        (0..transfer.count).flat_map(element).collect()
+    }
+
+    fn apart(&mut self, space: Space, address: Value, indexed: &Indexed, transfer: &Transfer) -> Values {
         let size = u64::from(transfer.ty.bytes()) * transfer.count as u64;
         if self.context.effort == Effort::Quick || self.is_last_resort() || !size.is_multiple_of(indexed.scale) {
-            return self.irregular(space, address, &indexed, transfer);
+            return self.irregular(space, address, indexed, transfer);
         }
-        let runs = Runs { space, indexed: &indexed, step: size / indexed.scale, size };
+        let runs = Runs { space, indexed, step: size / indexed.scale, size };
         let (first, is_one_run) = self.find_run(&runs, false, &self.mask.clone());
         self.choose(is_one_run, Odds::Unknown, |this, is_one_run| {
             if is_one_run {
@@ -79,7 +107,7 @@ impl Widener<'_, '_> {
             if this.masked.loops.innermost(this.block).is_none()
                 && this.context.target.variant.block.is_none_or(|shape| shape[0] as usize >= this.group.lanes)
             {
-                return this.irregular(space, address, &indexed, transfer);
+                return this.irregular(space, address, indexed, transfer);
             }
             // Lanes that have done different numbers of turns, or that lie in two rows, make two runs.
             let missed: Values = first.lanes.iter().map(|&lanes| this.b.not(lanes)).collect();
@@ -88,7 +116,7 @@ impl Widener<'_, '_> {
             let are_two_runs = this.b.and(first.has_room, covers_rest);
             this.choose(are_two_runs, Odds::Unknown, |this, are_two_runs| {
                 if !are_two_runs {
-                    return this.irregular(space, address, &indexed, transfer);
+                    return this.irregular(space, address, indexed, transfer);
                 }
                 let own = this.mask.clone();
                 this.mask = this.parts().map(|part| this.b.and(first.lanes[part], own[part])).collect();
@@ -200,18 +228,30 @@ impl Widener<'_, '_> {
     }
 
     pub(super) fn irregular(&mut self, space: Space, address: Value, indexed: &Indexed, transfer: &Transfer) -> Values {
-        if !self.can_gather(transfer) {
+        let has_records = self.spends_on_records(transfer);
+        if !self.can_gather(transfer) && !has_records {
             let addresses = self.vectors(address);
             return self.by_lanes(Access::plain(space, 1), addresses, transfer);
         }
-        let mut loaded = vec![Values::new(); transfer.count];
+        let (mut loaded, lanes) = (vec![Values::new(); transfer.count], self.group.lanes);
         for part in self.parts() {
             let (mut indices, mut scale) = (indexed.indices[part], indexed.scale);
             if !indexed.is_signed || ![1, 2, 4, 8].contains(&scale) {
                 indices = self.b.resize(indices, Type::I64, indexed.is_signed);
                 indices = self.b.mul(indices, std::mem::replace(&mut scale, 1));
             }
-            let elements = self.gather(indexed.bases[part], indices, scale as u8, part, transfer);
+            let elements = if has_records {
+                let place = |lane: usize| {
+                    let index = self.extract(indices, lane);
+                    let index = self.b.resize(index, Type::I64, true);
+                    let offset = self.b.mul(index, scale);
+                    (self.b.add(indexed.bases[part], offset), 0)
+                };
+                let places: Vec<Place> = (0..lanes).map(place).collect();
+                self.by_records(&places, part, transfer)
+            } else {
+                self.gather(indexed.bases[part], indices, scale as u8, part, transfer)
+            };
             loaded.iter_mut().zip(elements).for_each(|(vectors, vector)| vectors.push(vector));
         }
         loaded.into_iter().flatten().collect()

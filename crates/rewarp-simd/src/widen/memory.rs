@@ -33,6 +33,8 @@ pub(super) struct Transfer {
     pub stored: Option<Vec<Values>>,
     /// The store may go past the cache.
     pub streams: bool,
+    /// The elements were separate accesses, so a lane may start just one element after the last.
+    pub may_overlap: bool,
 }
 
 impl Widener<'_, '_> {
@@ -48,7 +50,17 @@ impl Widener<'_, '_> {
     pub(super) fn load(&mut self, access: Access, data: &InstData) {
         let (address, ty, count) = (data.args[0], self.source.ty(data.results[0]), data.results.len());
         let Some(shape) = self.shape(data.results[0]).affine() else {
-            let loaded = self.transfer(access, address, &Transfer { ty, count, stored: None, streams: false });
+            let loaded = self.transfer(
+                access,
+                address,
+                &Transfer {
+                    ty,
+                    count,
+                    stored: None,
+                    streams: false,
+                    may_overlap: count > 1 && u32::from(access.align) <= ty.bytes(),
+                },
+            );
             return data
                 .results
                 .iter()
@@ -82,6 +94,7 @@ impl Widener<'_, '_> {
                     count: values.len(),
                     stored,
                     streams: data.op == Op::Machine(Machine::StreamStore),
+                    may_overlap: false,
                 },
             );
             return;

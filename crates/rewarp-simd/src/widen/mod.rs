@@ -13,8 +13,10 @@ mod guards;
 mod hoisted;
 mod lanes;
 mod memory;
+mod neighbours;
 mod patterns;
 mod products;
+mod records;
 mod values;
 mod warp;
 
@@ -37,6 +39,7 @@ use crate::width::code_size;
 /// Larger segments get only the masked version, to bound the time that LLVM takes.
 const LARGEST_VERSIONED: usize = 6000;
 const SCALAR_BUDGET: usize = 256;
+const RECORD_BUDGET: usize = 1024;
 
 pub struct Context<'a> {
     pub module: &'a Module,
@@ -105,6 +108,8 @@ struct Widener<'a, 'f> {
     assumed: Vec<Value>,
     /// How many more elements may be accessed one by one in straight-line code.
     scalar_budget: usize,
+    /// The same for lanes that have several elements each.
+    record_budget: usize,
     /// The masked version runs only when an extension wraps, so it need not be quick.
     only_wraps_leave: bool,
 }
@@ -126,7 +131,8 @@ pub fn widen<'a>(b: &mut Builder, body: &mut Body, context: Context<'a>, threads
     let size = full.as_ref().map_or(0, |flow| code_size(body, flow) * group.parts);
     let full = full.filter(|_| size <= LARGEST_VERSIONED || group == Group::SINGLE).map(|flow| {
         let has_moved = hoisted::return_comparisons(&mut body.func, &flow, group);
-        let flow = if has_moved { analyse(body, Level::Full(group)) } else { flow };
+        let has_merged = group.lanes > 1 && neighbours::merge_neighbours(&mut body.func, &flow, group);
+        let flow = if has_moved || has_merged { analyse(body, Level::Full(group)) } else { flow };
 
         if guards::test_guards_early(&mut body.func, &flow) { analyse(body, Level::Full(group)) } else { flow }
     });
@@ -171,6 +177,7 @@ pub fn widen<'a>(b: &mut Builder, body: &mut Body, context: Context<'a>, threads
         at_hand,
         assumed,
         scalar_budget: if is_thorough { SCALAR_BUDGET } else { 0 },
+        record_budget: if is_thorough { RECORD_BUDGET } else { 0 },
         only_wraps_leave,
     };
     widener.run(threads.words);
@@ -203,6 +210,11 @@ fn liveness(func: &Function, flow: &Flow, group: Group) -> Liveness {
 impl<'a> Widener<'a, '_> {
     fn is_last_resort(&self) -> bool {
         self.only_wraps_leave && self.version == Version::Masked
+    }
+
+    /// Whether every lane is surely on.
+    fn is_full(&self) -> bool {
+        self.mask.iter().all(|&mask| self.b.func.as_constant(mask) == Some(1))
     }
 
     fn flow_of(&self, version: Version) -> &'a Flow {

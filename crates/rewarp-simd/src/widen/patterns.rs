@@ -6,6 +6,7 @@ use rewarp_ir::{Binary, Machine, Odds, Op, Type, Value, Values};
 
 use super::Widener;
 use super::memory::Transfer;
+use super::records::{Place, lie_end_to_end};
 use crate::frame::host_access;
 
 /// How many times more elements a vector access may cover than it needs.
@@ -32,9 +33,9 @@ impl Widener<'_, '_> {
     /// If a store may stream and covers runs of whole cache lines, whether each starts on a line.
     fn fills_lines(&mut self, patterns: &[Pattern], transfer: &Transfer) -> Option<Value> {
         let size = i64::from(transfer.ty.bytes()) * transfer.count as i64;
-        let is_full = self.mask.iter().all(|&mask| self.b.func.as_constant(mask) == Some(1));
+
         let (lanes, vector_bytes) = (self.group.lanes as i64, self.group.lanes as u32 * transfer.ty.bytes());
-        if !transfer.streams || !is_full || vector_bytes < 16 {
+        if !transfer.streams || !self.is_full() || vector_bytes < 16 {
             return None;
         }
         let mut starts = Values::new();
@@ -73,7 +74,9 @@ impl Widener<'_, '_> {
         };
         let is_costly =
             |part: usize| !self.candidates(part).1 || self.group.width() * transfer.count > self.scalar_budget;
-        if !self.can_gather(transfer) && self.parts().any(|part| is_loose(part) && is_costly(part)) {
+        let needs_lanes = !self.can_gather(transfer) && self.parts().any(|part| is_loose(part) && is_costly(part));
+        let has_records = self.parts().any(is_loose) && self.spends_on_records(transfer);
+        if needs_lanes && !has_records {
             let addresses = |pattern: &Pattern| {
                 let offsets =
                     self.b.func.constant_lanes(Type::I64, pattern.offsets.iter().map(|&offset| offset as u64));
@@ -89,10 +92,14 @@ impl Widener<'_, '_> {
             let twin = (0..part).find(|&other| {
                 transfer.stored.is_none() && patterns[other] == *pattern && self.mask[other] == self.mask[part]
             });
+            let places: Vec<Place> = pattern.offsets.iter().map(|&offset| (pattern.base, offset)).collect();
+            let is_solid = !streams && self.has_records(transfer) && lie_end_to_end(&places, transfer);
             let vectors = twin
                 .map(|twin| parts[twin].clone())
+                .or_else(|| is_solid.then(|| self.by_records(&places, part, transfer)))
                 .or_else(|| self.dense(pattern, part, transfer, streams))
-                .or_else(|| self.by_runs(pattern, part, transfer));
+                .or_else(|| self.by_runs(pattern, part, transfer))
+                .or_else(|| has_records.then(|| self.by_records(&places, part, transfer)));
             parts.push(vectors.unwrap_or_else(|| self.sparse(pattern, part, transfer)));
         }
         (0..parts[0].len()).flat_map(|element| parts.iter().map(move |vectors| vectors[element])).collect()
