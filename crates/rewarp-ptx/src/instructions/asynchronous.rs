@@ -11,7 +11,7 @@ use super::memory::{SHARED, cache_hints, shared_address};
 use super::{Family, skipped};
 use crate::Result;
 use crate::lower::Lowering;
-use crate::syntax::{Instruction, Ty};
+use crate::syntax::{Instruction, Operand, Ty};
 
 pub const FAMILY: Family = Family {
     title: "Asynchronous copies",
@@ -52,7 +52,10 @@ fn copy_instruction<'a>(l: &mut Lowering<'a>, inst: &Instruction<'a>) -> Result<
     let whole = l.b.constant(Type::I32, size);
     let length = match rest.first().filter(|_| rest.len() > hints) {
         None => whole,
-        Some(ignores) if l.register(ignores)?.is_some_and(|register| register.ty == Type::I1) => {
+        Some(ignores)
+            if matches!(ignores, Operand::Not(_))
+                || l.register(ignores)?.is_some_and(|register| register.ty == Type::I1) =>
+        {
             let (ignores, nothing) = (l.read(ignores, Ty::Pred)?, l.b.constant(Type::I32, 0));
             l.b.select(ignores, nothing, whole)
         }

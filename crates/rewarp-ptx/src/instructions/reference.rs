@@ -8,15 +8,15 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated from the tables in crates/rewarp-ptx. To update: UPDATE_DOCS=1 cargo test -p rewarp-ptx -->
 
-rewarp reads PTX versions 4.3 to 9 with 64-bit addresses, and every instruction that an `sm_86` GPU runs. It finds
+rewarp reads PTX versions 1.4 to 9 with 64-bit addresses, and every instruction that an `sm_86` GPU runs. It finds
 PTX as text, in a fatbin (zstd, LZ4 or plain), in a cubin built with line information, and in an executable. It never
 reads GPU machine code.
 
 Modules link as they do with NVIDIA's tools: `.extern`, `.visible`, `.weak`, `.common` and `.alias`. A function is
 read when a kernel first needs it, so an instruction that is refused stops only the kernels that reach it.
 
-Separate samplers (`.samplerref`), multisample textures and depth comparison are refused, as is `istypep` on an
-object. CUDA C++ has none of them.
+Separate samplers (`.samplerref`), multisample textures and depth comparison are refused, as are `istypep` on an
+object, an initial value for a `.texref`, and a range of variables (`.global .u32 x<4>`). CUDA C++ has none of them.
 ";
 
 fn quoted<'a>(names: impl Iterator<Item = &'a str>) -> String {

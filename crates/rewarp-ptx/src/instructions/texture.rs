@@ -91,7 +91,9 @@ fn fetch<'a>(l: &mut Lowering<'a>, inst: &Instruction<'a>) -> Result<()> {
     };
     let offsets = match rest {
         [] => Vec::new(),
-        [offsets @ Operand::Vector(_)] if !geometry.is_cube => leading(l, offsets, Ty::S32, geometry.dimensions)?,
+        [offsets] if !geometry.is_cube && (matches!(offsets, Operand::Vector(_)) || l.length(offsets)? > 1) => {
+            leading(l, offsets, Ty::S32, geometry.dimensions)?
+        }
         _ => return Err(Diagnostic::unsupported("depth comparison is not supported")),
     };
     let lookup = Lookup { object, coordinates, cube: geometry.is_cube, layer, offsets, level };

@@ -16,7 +16,7 @@ pub enum Binding<'a> {
     Symbol(Symbol, u32),
     Label(Block),
     Prototype(&'a Prototype),
-    Targets(&'a [&'a str]),
+    Targets(&'a [String]),
 }
 
 /// Consecutive variables of one type.

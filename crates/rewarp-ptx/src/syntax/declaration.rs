@@ -174,15 +174,26 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// The `<N>` after a name, if it is there.
+    pub(super) fn range(&mut self) -> Result<Option<u32>> {
+        if !self.eat("<") {
+            return Ok(None);
+        }
+        let count = self.count()?;
+        self.expect(">").map(|_| Some(count))
+    }
+
     fn declarator(&mut self, mut declaration: Declaration<'a>) -> Result<Declaration<'a>> {
         let name = self.name()?;
         declaration.name = name;
+        declaration.range = self.range()?;
         if declaration.space == StateSpace::Register {
-            if self.eat("<") {
-                declaration.range = Some(self.count()?);
-                self.expect(">")?;
-            }
             return Ok(declaration);
+        }
+        if declaration.range.is_some() {
+            let refusal = Diagnostic::unsupported("a range of names is supported only for registers")
+                .help("declare an array, or each variable by itself");
+            return Err(self.blame(name, refusal));
         }
         while self.eat("[") {
             let is_open = declaration.dimensions.is_empty() && self.at("]");
@@ -191,6 +202,11 @@ impl<'a> Parser<'a> {
             self.expect("]")?;
         }
         if self.at("=") {
+            if matches!(declaration.space, StateSpace::Texture | StateSpace::Surface) {
+                let refusal = Diagnostic::unsupported("a texture or surface reference cannot have an initial value")
+                    .help("set its properties from the host");
+                return Err(self.blame(name, refusal));
+            }
             if !matches!(declaration.space, StateSpace::Global | StateSpace::Managed | StateSpace::Constant) {
                 return Err(self.invalid(name, "only `.global` and `.const` data can have an initial value"));
             }

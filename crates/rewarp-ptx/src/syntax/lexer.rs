@@ -100,9 +100,8 @@ impl<'a> Lexer<'a> {
             match self.byte(self.at) {
                 b' ' | b'\t' | b'\r' | 0x0b | 0x0c => self.at += 1,
                 b'\n' => (self.at, self.line) = (self.at + 1, self.line + 1),
-                b'/' if self.byte(self.at + 1) == b'/' => {
-                    self.at = self.text[self.at..].find('\n').map_or(self.text.len(), |length| self.at + length);
-                }
+                b'/' if self.byte(self.at + 1) == b'/' => self.skip_line(),
+                b'#' if self.is_line_marker() => self.skip_line(),
                 b'/' if self.byte(self.at + 1) == b'*' => {
                     let Some((comment, _)) = self.text[self.at + 2..].split_once("*/") else { return };
                     self.line += comment.matches('\n').count() as u32;
@@ -111,6 +110,17 @@ impl<'a> Lexer<'a> {
                 _ => return,
             }
         }
+    }
+
+    fn skip_line(&mut self) {
+        let rest = &self.text.as_bytes()[self.at..];
+        self.at += rest.iter().position(|byte| matches!(byte, b'\n' | b'\r')).unwrap_or(rest.len());
+    }
+
+    /// What C's preprocessor leaves behind: `#line 5 "a.ptx"`, or the same without the word.
+    fn is_line_marker(&self) -> bool {
+        let rest = self.text[self.at + 1..].trim_start_matches([' ', '\t']);
+        rest.starts_with("line") || rest.starts_with(|first: char| first.is_ascii_digit())
     }
 
     fn end_of_dotted(&self, start: usize) -> usize {

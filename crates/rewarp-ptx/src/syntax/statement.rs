@@ -13,7 +13,7 @@ pub enum Statement<'a> {
     Declarations(Vec<Declaration<'a>>),
     Prototype(Token<'a>, Prototype),
     /// `.branchtargets` or `.calltargets`.
-    Targets(Token<'a>, Vec<&'a str>),
+    Targets(Token<'a>, Vec<String>),
     Line(LineDirective<'a>),
     Instruction(Instruction<'a>),
 }
@@ -23,7 +23,7 @@ impl<'a> Parser<'a> {
     pub fn body(&mut self) -> Result<Vec<Statement<'a>>> {
         self.expect("{")?;
         let mut statements = vec![Statement::Open];
-        let mut depth = 1;
+        let (mut depth, mut targets) = (1, 0);
         while depth > 0 {
             match self.token.text {
                 "{" => {
@@ -41,13 +41,14 @@ impl<'a> Parser<'a> {
                     self.advance();
                     self.pragma()?;
                 }
-                _ => statements.push(self.statement()?),
+                _ => statements.push(self.statement(&mut targets)?),
             }
         }
         Ok(statements)
     }
 
-    fn statement(&mut self) -> Result<Statement<'a>> {
+    /// `targets` measures the names that ranges have stood for so far.
+    fn statement(&mut self, targets: &mut u64) -> Result<Statement<'a>> {
         if self.eat(".loc") {
             return self.line_directive().map(Statement::Line);
         }
@@ -64,9 +65,18 @@ impl<'a> Parser<'a> {
             self.expect(";")?;
             Ok(Statement::Prototype(label, prototype))
         } else if self.eat(".branchtargets") || self.eat(".calltargets") {
-            Ok(Statement::Targets(label, self.list(";", |parser| Ok(parser.name()?.text))?))
+            Ok(Statement::Targets(label, self.list(";", |parser| parser.targets(targets))?.concat()))
         } else {
             Ok(Statement::Label(label))
         }
+    }
+
+    /// A name, or a range of them such as `L<3>`.
+    fn targets(&mut self, total: &mut u64) -> Result<Vec<String>> {
+        let name = self.name()?;
+        let Some(count) = self.range()? else { return Ok(vec![name.text.to_owned()]) };
+        *total += u64::from(count) * name.text.len() as u64;
+        self.check(name, &limits::OPERATIONS, *total)?;
+        Ok((0..count).map(|number| format!("{}{number}", name.text)).collect())
     }
 }
