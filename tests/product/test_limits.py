@@ -118,3 +118,15 @@ def test_damaged_bitcode_is_an_error():
         if b"LLVM crashed on the bitcode" in done.stderr:
             return
     pytest.fail("nothing made LLVM crash, so this shows nothing")
+
+
+@pytest.mark.parametrize(
+    ("result", "name", "arguments"),
+    [("i1", "_Z10atomic_maxPU3AS1Vjj", "ptr %p, i1 1"), ("i8", "_Z10atomic_addPU3AS1Vjj", "ptr %p, i8 1")],
+)
+def test_a_built_in_with_the_wrong_types_is_the_inputs_fault(result, name, arguments):
+    types = re.sub(r" (%p|1)\b", "", arguments)
+    source = llvm(f"%x = call {result} @{name}({arguments})\nstore {result} %x, ptr %p",
+                  f'target triple = "spir64"\ndeclare {result} @{name}({types})')
+    message = compiled(source.replace("ptx_kernel", "spir_kernel"), status=1).stderr
+    assert "wrong types" in message

@@ -1,12 +1,23 @@
 //! Programs from LLVM IR.
 
-use rewarp_ir::{Diagnostic, Module};
+use rewarp_ir::{Body, Diagnostic, Module, verify};
 use rewarp_llvm::read::{self, Flavour, ReadOptions, Source};
 
 use crate::{Image, Program};
 
 fn read_ptx(text: &str) -> Result<Module, Diagnostic> {
     Program::load(&[Image { name: "<inline PTX>", bytes: text.as_bytes() }], u32::MAX)?.whole_module(&[])
+}
+
+/// LLVM's verifier accepts a built-in function that is declared with any types.
+fn check_types(module: &Module) -> Result<(), Diagnostic> {
+    module.functions.values().try_for_each(|data| {
+        let Body::Read(body) = &data.body else { return Ok(()) };
+        verify(body).map_err(|fault| {
+            Diagnostic::invalid(format!("`{}` calls a built-in function with the wrong types", data.name))
+                .note(format!("as read, {fault}"))
+        })
+    })
 }
 
 impl Image<'_> {
@@ -44,6 +55,7 @@ impl Program {
             |image: &Image<'_>| if image.name.is_empty() { "<LLVM IR>".to_owned() } else { image.name.to_owned() };
         let sources = images.iter().map(|image| Source { name: name(image), bytes: image.bytes.to_vec() });
         let (module, flavour) = read::read(sources.collect(), options, read_ptx)?;
+        check_types(&module)?;
         Ok(Program { module, reader: None, is_opencl: flavour == Flavour::Spir })
     }
 }
