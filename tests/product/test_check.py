@@ -81,7 +81,7 @@ def test_checks_can_be_chosen(faults):
     "rule", ["race store_together", "* faults.cu", f"race faults.cu:{MARKED['different_values'][1]}"]
 )
 def test_a_known_place_can_be_silenced(faults, rule):
-    Path("known").write_bytes(f"\ufeff# café\r\n{rule}\r\n".encode())
+    Path("known").write_bytes(f"\ufeff# café\r\n# old Mac\r{rule}\r\n".encode())
     assert "suppressed" in rewarp("run", "--check", "--suppressions", "known", "--", faults, "different_values").stderr
 
 

@@ -1,9 +1,12 @@
 """`rewarp compile` and `rewarp inspect`."""
 
+import os
+import pty
+import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import EXAMPLES, execute, rewarp
+from conftest import EXAMPLES, REWARP, execute, rewarp
 
 PTX = """.version 8.0
 .target sm_86
@@ -68,3 +71,14 @@ def test_inspect_judges_each_kernel():
     listing = rewarp("inspect", "-", input=BROKEN, status=1).stdout
     assert "kernel store(i64, f32)\n  can run\n" in listing
     assert "kernel broken()\n  cannot run:" in listing
+
+
+def test_only_a_terminal_is_told_of_a_slow_compile():
+    """The stand-in for nvcc takes its time, and then fails."""
+    Path("nvcc").write_text('#!/bin/sh\necho "release 13.0,"\n[ "$1" = --version ] || { sleep 3; exit 1; }\n')
+    Path("nvcc").chmod(0o755)
+    command = [REWARP, "run", "--cuda-compiler", Path("nvcc").absolute(), EXAMPLES / "saxpy.cu"]
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(command, stderr=terminal):
+        assert "compiling" not in execute(*command, status=1).stderr
+    assert b"rewarp: compiling" in os.read(screen, 4096)

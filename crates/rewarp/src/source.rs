@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::toolkit::{self, HOW_TO_INSTALL, Toolkit};
 
 pub fn is_source(word: &OsStr) -> bool {
-    Path::new(word).extension().is_some_and(|extension| extension == "cu")
+    Path::new(word).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
 }
 
 /// Compiles files and flags, with line information, and returns the executable. It replaces the last one built from
@@ -41,7 +41,7 @@ pub fn to_ptx(source: &Path) -> Result<Vec<u8>> {
     let settings = Settings::try_parse_from(["rewarp"])?;
     let environment = Environment::new(&settings)?;
     let ptx = tempfile::NamedTempFile::new()?;
-    let mut nvcc = nvcc(&environment)?;
+    let mut nvcc = nvcc(&environment, [source])?;
     invoke(nvcc.args(["-ptx", "-lineinfo"]).arg(source), ptx.path(), source)?;
     Ok(fs::read(ptx.path())?)
 }
@@ -61,8 +61,25 @@ fn toolkit(environment: &Environment) -> Result<&Toolkit> {
     Ok(toolkit)
 }
 
-fn nvcc(environment: &Environment) -> Result<Command> {
-    toolkit(environment).map(|_| environment.command(environment.overlay.join("bin/nvcc")))
+/// nvcc writes paths into shell commands, lists and PTX without escaping them, so it must not be given some.
+fn nvcc<'a>(environment: &Environment, sources: impl IntoIterator<Item = &'a Path>) -> Result<Command> {
+    const IN_SHELL: &[char] = &['"', '$', '`'];
+    let refuse = |path: &Path, signs: &[char]| match path.to_string_lossy().chars().find(|sign| signs.contains(sign)) {
+        Some(sign) => {
+            fail!("nvcc cannot use {}, because of the sign {sign} in it", path.display(); help: "rename or move it")
+        }
+        None => Ok(()),
+    };
+    for path in [&toolkit(environment)?.root, &environment.overlay, &env::temp_dir()] {
+        refuse(path, IN_SHELL)?;
+    }
+    refuse(&env::temp_dir(), &[','])?;
+    for source in sources {
+        refuse(source, IN_SHELL)?;
+        refuse(source.file_name().unwrap_or_default().as_ref(), &[','])?;
+        refuse(&source.canonicalize()?, &['"'])?;
+    }
+    Ok(environment.command(environment.overlay.join("bin/nvcc")))
 }
 
 fn compiler(words: &[OsString], settings: &Settings, environment: &Environment) -> Result<Command> {
@@ -78,7 +95,7 @@ fn compiler(words: &[OsString], settings: &Settings, environment: &Environment) 
         command.arg("--no-offload-new-driver");
         command.arg(format!("--cuda-gpu-arch=sm_{}", settings.arch as u32)).args(words).arg("-lcudart");
     } else {
-        command = nvcc(environment)?;
+        command = nvcc(environment, words.iter().filter(|word| is_source(word)).map(Path::new))?;
         // Debug information includes line information, and nvcc warns when given both.
         let debug = words.iter().any(|word| word == "-G" || word == "--device-debug");
         command.arg("-g").args((!debug).then_some("-lineinfo")).args(words);

@@ -13,8 +13,8 @@ pub struct Suppressions(Vec<(String, String)>);
 impl Suppressions {
     pub fn read(path: &Path) -> Result<Suppressions> {
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let (text, kinds) = (String::from_utf8_lossy(&bytes), KINDS.map(|(_, name, _)| name));
-        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+        let (text, kinds) = (String::from_utf8_lossy(&bytes).replace("\r\n", "\n"), KINDS.map(|(_, name, _)| name));
+        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim).zip(1..);
         let rule = |(line, number): (&str, u32)| match line.split_once(char::is_whitespace) {
             Some((kind, place)) if kind == "*" || kinds.contains(&kind) => {
                 Ok((kind.to_owned(), place.trim().to_owned()))

@@ -1,0 +1,72 @@
+"""Files as Windows and other editors save them, and paths with awkward names."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import EXAMPLES, ROOT, SAXPY_PRINTS, execute, rewarp, under
+
+AWKWARD = "it's my café"
+HOSTILE = "say \"it's\" $(touch run) `touch run` é"
+SAVED_AS = {
+    "windows": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
+    "old-mac": lambda text: text.replace("\n", "\r").encode(),
+    "latin-1": lambda text: text.encode("latin-1"),
+    "tabs": lambda text: text.replace("  ", "\t").encode(),
+    "c-string": lambda text: text.encode() + b"\0",
+}
+LLVM = (ROOT / "tests/translation/cases/memmove.ll").read_text()
+
+
+def translated(data, name="input"):
+    Path(name).write_bytes(data)
+    return rewarp("compile", name, "--target", "ptx").stdout
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+def test_llvm_ir_and_ptx_read_the_same_however_saved(saved_as):
+    ptx = translated(LLVM.encode())
+    assert translated(SAVED_AS[saved_as](f"; déjà vu\n{LLVM}"), HOSTILE) == ptx
+    assert translated(SAVED_AS[saved_as](f"// déjà vu\n{ptx}"), HOSTILE) == translated(ptx.encode())
+
+
+def test_a_zero_byte_does_not_hide_the_llvm_ir_after_it():
+    assert translated(f"; \0\n{LLVM}".encode()) == translated(LLVM.encode())
+
+
+def test_source_from_windows_runs_with_every_folder_awkward():
+    folder = Path(AWKWARD).absolute()
+    folder.mkdir()
+    source = folder / f"{AWKWARD}.cu"
+    source.write_bytes(SAVED_AS["windows"]("// déjà vu\n" + (EXAMPLES / "saxpy.cu").read_text()))
+    assert rewarp("run", source, cwd=folder, env={"XDG_CACHE_HOME": folder, "TMPDIR": folder}).stdout == SAXPY_PRINTS
+
+
+@pytest.mark.parametrize("command", ["run", "compile"])
+@pytest.mark.parametrize("name", ["$(touch run).cu", "`touch run`.cu", 'a"b.cu', "a,b.cu"])
+def test_a_name_that_nvcc_would_misread_is_refused(command, name):
+    shutil.copy(EXAMPLES / "saxpy.cu", name)
+    assert f"nvcc cannot use {name}" in rewarp(command, name, status=1).stderr
+    assert not Path("run").exists()
+
+
+def test_programs_outputs_and_the_cache_may_have_any_path(saxpy):
+    folder = Path(HOSTILE).absolute()
+    folder.mkdir()
+    program, cache = shutil.copy(saxpy, folder / HOSTILE), {"XDG_CACHE_HOME": folder}
+    assert under(program, env=cache).stdout == SAXPY_PRINTS
+    script = 'eval "$(rewarp env --profile="$0.json")"; "$0"'
+    assert execute("sh", "-c", script, program, env=cache).stdout == SAXPY_PRINTS
+    assert "saxpy" in Path(f"{program}.json").read_text()
+    rewarp("compile", program, "-o", f"{program}.o")
+    assert "saxpy" in Path(f"{program}.h").read_text()
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("target", ["cpu", "ptx", "llvm", "spirv", "amdgcn"])
+def test_a_late_failure_leaves_the_old_output_and_nothing_else(target):
+    Path("in.ptx").write_text(".version 8.0 .extern .func f(); .entry good() { ret; } .entry bad() { call f; }")
+    Path("out").write_text("old")
+    assert "`f`" in rewarp("compile", "in.ptx", "--target", target, "-o", "out", status=1).stderr
+    assert Path("out").read_text() == "old"
+    assert sorted(path.name for path in Path().iterdir()) == ["in.ptx", "out"]
