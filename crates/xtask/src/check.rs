@@ -75,6 +75,8 @@ fn unit() -> Result {
 
 fn product() -> Result {
     setup::pip("Fetching pytest, CMake, Numba and Triton", TEST_PACKAGES)?;
+    setup::opencl()?;
+    crate::distribute()?;
     shell::run(shell::cargo().args(["build", "--release", "--package", "rewarp-example"]))?;
     shell::run(suite()?.args(["-m", "pytest", "tests/product"]).env("NVCC_12", setup::nvcc_12()?))
 }
