@@ -14,7 +14,10 @@ fn ask(config: &PathBuf, arguments: &[&str]) -> Option<String> {
 fn main() {
     println!("cargo::rerun-if-env-changed=LLVM_SYS_221_PREFIX");
     let chosen = env::var_os("LLVM_SYS_221_PREFIX").map(|prefix| PathBuf::from(prefix).join("bin/llvm-config"));
-    let fetched = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../target/llvm/bin/llvm-config");
+    // `cargo xtask` fetches LLVM into the build folder, wherever that is.
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets it"));
+    let fetched =
+        out.ancestors().nth(4).expect("it is four levels below the build folder").join("llvm/bin/llvm-config");
     let config = (chosen.into_iter().chain(["llvm-config-22".into(), "llvm-config".into(), fetched]))
         .find(|config| ask(config, &["--version"]).is_some_and(|version| version.starts_with("22.")))
         .expect("LLVM 22 was not found: `cargo xtask build` installs it, or set LLVM_SYS_221_PREFIX");
