@@ -11,6 +11,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const SIZE_LIMIT: u64 = 1 << 30;
+/// Listing a full folder takes about a second, so it is done once in this many bytes written, on average.
+const TRIM_INTERVAL: u32 = 32 << 20;
 
 pub(super) struct Cache {
     folder: PathBuf,
@@ -44,12 +46,12 @@ impl Cache {
         let bytes = [blake3::hash(&value).as_bytes(), &value[..]].concat();
         // Going past that limit is not an error but a fatal signal.
         (bytes.len() as u64 <= file_size_limit()).then_some(())?;
-        let written = fs::write(&draft, bytes).and_then(|()| fs::rename(&draft, path));
+        let written = fs::write(&draft, &bytes).and_then(|()| fs::rename(&draft, path));
         if written.is_err() {
             fs::remove_file(draft).ok();
         }
-        // Listing the folder is slow, so only one write in 128 does it.
-        if hash.as_bytes()[0] < 2 {
+        let chance = u32::from_le_bytes(hash.as_bytes().as_chunks().0[0]) % TRIM_INTERVAL;
+        if (chance as usize) < bytes.len() {
             self.trim(SIZE_LIMIT);
         }
         written.ok()
