@@ -103,8 +103,8 @@ impl Context {
             return false;
         }
         while !self.is_idle() {
-            if start.elapsed() > patience && Arc::strong_count(&self.host_work) == 1 {
-                return true;
+            if start.elapsed() > patience {
+                return Arc::strong_count(&self.host_work) == 1;
             }
             std::thread::sleep(Duration::from_micros(200));
         }

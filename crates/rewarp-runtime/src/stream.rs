@@ -120,7 +120,9 @@ impl Queues {
             return None;
         }
         queue.backlog = 0;
-        queue.checkpoint.replace(tail.clone())
+        let overdue = queue.checkpoint.replace(tail.clone());
+        self.forget_idle();
+        overdue
     }
 }
 

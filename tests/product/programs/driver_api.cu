@@ -295,6 +295,12 @@ __global__ void boxes(char* data, int* out) {
     out[2] = cudaGetErrorName(cudaErrorMemoryAllocation)[9];
 }
 
+__global__ void nest(int* out) {
+    out[0]++;
+    nest<<<1, 1>>>(out);
+    if (int error = cudaGetLastError()) out[1] = error;
+}
+
 void children() {
     start();
     CUdeviceptr data = zeros(3);
@@ -304,6 +310,9 @@ void children() {
     boxes<<<1, 1>>>((char*)bytes, (int*)data);
     EXPECT(word(bytes + 8) == 0x505 && word(bytes + 12) == 0 && word(bytes + 16) == 5 && word(bytes + 20) == 5);
     EXPECT(word(data) == 13000 && word(data + 4) == 1024 && word(data + 8) == 'M');
+    data = zeros(2);
+    nest<<<1, 1>>>((int*)data);
+    EXPECT(word(data) == 2049 && word(data + 4) == cudaErrorLaunchPendingCountExceeded);
 }
 
 // Takes a minute, unless `urgent` runs.

@@ -8,10 +8,12 @@ use parking_lot::MappedMutexGuard;
 use super::grid::Grid;
 use super::{Arguments, Function, KernelLaunch, Shape};
 use crate::engine::{Job, Task};
-use crate::{Error, Operation, Result, valid};
+use crate::{Error, Limit, Operation, Result, ensure, valid};
 
 const TAIL: u64 = 3;
 pub(super) const FIRE_AND_FORGET: u64 = 4;
+/// Stands for the runtime API's `cudaErrorLaunchPendingCountExceeded`, which the driver's lacks.
+pub(super) const TOO_MANY_PENDING: Error = Error::NotReady;
 const MAX_PARAMETER_BYTES: usize = 4096;
 
 /// A stream's handle, with the block and thread that it is private to.
@@ -80,7 +82,11 @@ impl Grid {
             valid(bytes.len() <= MAX_PARAMETER_BYTES)
         })?;
         // SAFETY: whoever launched the parent vouched for all that it does.
-        self.start(Operation::Kernel(unsafe { KernelLaunch::new(function, shape, arguments) }?), stream)
+        let mut launch = unsafe { KernelLaunch::new(function, shape, arguments) }?;
+        launch.depth = self.launch.depth + u32::from(stream.0 != TAIL);
+        // How many others are pending depends on speed, so only those above it count. They do on any GPU too.
+        ensure(u64::from(launch.depth) <= self.context().limit(Limit::PendingLaunches), TOO_MANY_PENDING)?;
+        self.start(Operation::Kernel(launch), stream)
     }
 
     pub(super) fn start(&self, operation: Operation, stream: StreamKey) -> Result {

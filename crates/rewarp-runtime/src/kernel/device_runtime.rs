@@ -2,7 +2,7 @@
 
 use rewarp_abi::{RuntimeError, SERVICE_WORDS, Service, ThreadBlock};
 
-use super::children::{FIRE_AND_FORGET, StreamKey, Target};
+use super::children::{FIRE_AND_FORGET, StreamKey, TOO_MANY_PENDING, Target};
 use super::grid::Grid;
 use super::{Function, Shape};
 use crate::engine::guard::{self, Fault};
@@ -101,6 +101,7 @@ impl Grid {
             Err(Error::InvalidValue) if matches!(service, Service::Launch | Service::LaunchBuffer) => {
                 RuntimeError::InvalidConfiguration.0 as u32
             }
+            Err(TOO_MANY_PENDING) => RuntimeError::LaunchPendingCountExceeded.0 as u32,
             Err(error) => error as u32,
         };
         self.family().last_errors.insert(thread, code);

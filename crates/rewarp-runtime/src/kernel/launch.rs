@@ -65,6 +65,8 @@ pub struct KernelLaunch {
     function: Function,
     shape: Shape,
     arguments: Arguments,
+    /// How many grids above it cannot end until it has.
+    pub(super) depth: u32,
 }
 
 impl KernelLaunch {
@@ -79,7 +81,7 @@ impl KernelLaunch {
         valid(function.interface().bounds.required_threads.is_none_or(|required| required == shape.block))?;
         let limit = function.module.context.device.architecture.max_shared_per_block();
         ensure(function.interface().shared_bytes <= limit, Error::LaunchOutOfResources)?;
-        let mut launch = KernelLaunch { function, shape, arguments };
+        let mut launch = KernelLaunch { function, shape, arguments, depth: 0 };
         launch.set_cooperative(shape.cooperative).map(|()| launch)
     }
 
