@@ -7,11 +7,12 @@ use std::mem::offset_of;
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rewarp_abi::ThreadBlock;
-use rewarp_ir::analysis::{Cfg, Dominators, Loops};
+use rewarp_ir::analysis::{Cfg, Loops};
 use rewarp_ir::passes::rewrite;
-use rewarp_ir::{Binary, Function, Machine, Op, Space, Type, Value, Values};
+use rewarp_ir::{Binary, Builder, Convert, Function, Machine, Op, Space, Type, Value, Values};
 use rustc_hash::FxHashSet;
 
+use crate::flow::{Flow, Level};
 use crate::frame::{Input, Inputs, Record};
 
 const BLOCK_INDEX: Input = Input::Field(Record::Block, offset_of!(ThreadBlock, index), Type::I32);
@@ -19,6 +20,8 @@ const BLOCK_INDEX: Input = Input::Field(Record::Block, offset_of!(ThreadBlock, i
 pub const LEAD: u32 = 2048;
 /// Loads this close to each other share a prefetch.
 const NEIGHBOURHOOD: i64 = 64;
+/// How many instructions of an address to look through.
+const DEPTH: usize = 10;
 
 /// What a value is computed from, as sets of bits. Numbers beyond 63 share bits, which only costs hints.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,9 +40,9 @@ fn bit(index: usize) -> u64 {
 }
 
 pub fn add_hints(func: &mut Function, inputs: &Inputs, block: [u32; 3]) {
-    let cfg = Cfg::new(func);
-    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
-    let origins = origins(func, &cfg, &loops, inputs);
+    let flow = Flow::new(func, Level::Block, &[], 0);
+    let (cfg, loops) = (&flow.cfg, &flow.loops);
+    let origins = origins(func, cfg, loops, inputs);
     let (mut read, mut fresh, mut synchronises) = (0, FxHashSet::default(), false);
     for &block in &cfg.order {
         for data in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {
@@ -68,7 +71,11 @@ pub fn add_hints(func: &mut Function, inputs: &Inputs, block: [u32; 3]) {
                 if fetched.insert((root, (offset as i64 + NEIGHBOURHOOD / 2).div_euclid(NEIGHBOURHOOD))) {
                     let row = block[0] * b.ty(data.results[0]).bytes() * data.results.len() as u32;
 
-                    let ahead = b.add(address, if block[1] > 1 { row.max(64) } else { LEAD.next_multiple_of(row) });
+                    let exact = Distance { flow: &flow, origins: &origins }.between_blocks(b, address, DEPTH);
+                    let ahead = match exact.filter(|&distance| b.func.as_constant(distance).is_none()) {
+                        Some(distance) => b.add(address, distance),
+                        None => b.add(address, if block[1] > 1 { row.max(64) } else { LEAD.next_multiple_of(row) }),
+                    };
                     b.inst(Op::Machine(Machine::Prefetch), &[ahead], &[]);
                 }
                 None
@@ -81,6 +88,52 @@ pub fn add_hints(func: &mut Function, inputs: &Inputs, block: [u32; 3]) {
             _ => None,
         }
     });
+}
+
+struct Distance<'a> {
+    flow: &'a Flow,
+    origins: &'a SecondaryMap<Value, Origin>,
+}
+
+impl Distance<'_> {
+    /// How much more a value is in the next block, if that is the same for all threads and turns.
+    fn between_blocks(&self, b: &mut Builder, value: Value, depth: usize) -> Option<Value> {
+        let (ty, depth) = (b.ty(value), depth.checked_sub(1)?);
+        if !self.origins[value].moves_with_block {
+            return Some(b.constant(ty, 0));
+        }
+        let Some(data) = b.func.producer(value).cloned() else {
+            let home = self.flow.cfg.home(b.func, value)?;
+            let index = b.func.blocks[home].params.iter().position(|&param| param == value)?;
+            let is_older = |&start: &Value| {
+                self.flow
+                    .cfg
+                    .home(b.func, start)
+                    .is_some_and(|it| it != home && self.flow.dominators.dominates(it, home))
+            };
+            let start = self.flow.cfg.incoming(b.func, home, index).find(is_older);
+            return if home == b.func.entry { Some(b.constant(ty, 1)) } else { self.between_blocks(b, start?, depth) };
+        };
+        let moving = data.args.iter().position(|&arg| self.origins[arg].moves_with_block)?;
+        let mut args = data.args.clone();
+        match data.op {
+            Op::Binary(Binary::Add | Binary::Sub) => {
+                args = args.iter().map(|&arg| self.between_blocks(b, arg, depth)).collect::<Option<_>>()?;
+            }
+            Op::Binary(Binary::Mul | Binary::Shl) if self.is_fixed(args[1 - moving]) => {
+                args[moving] = self.between_blocks(b, args[moving], depth)?;
+            }
+            Op::Convert(Convert::SignExtend | Convert::ZeroExtend) => {
+                args[0] = self.between_blocks(b, args[0], depth)?
+            }
+            _ => return None,
+        }
+        Some(b.op(data.op, &args, ty))
+    }
+
+    fn is_fixed(&self, value: Value) -> bool {
+        self.flow.shape(value).is_uniform() && !self.origins[value].moves_with_block && self.origins[value].loops == 0
+    }
 }
 
 fn origins(func: &Function, cfg: &Cfg, loops: &Loops, inputs: &Inputs) -> SecondaryMap<Value, Origin> {
