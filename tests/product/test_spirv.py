@@ -1,13 +1,22 @@
 """SPIR-V on the command line, and the choice of a backend."""
 
+import re
 from pathlib import Path
 
 import pytest
-from conftest import execute, needs, rewarp
+from conftest import ROOT, execute, needs, rewarp
 
 PRINTS = r"""
 kernel void report(int n) { printf("%s %v2hlx %ld %5.1f\n", "got", (uint2)(n, 255), (long)n << 40, 2.5f); }
 """
+IMAGES = """
+kernel void look(global float4 *out, read_only image2d_t levels, read_only image2d_msaa_t samples, sampler_t sampler) {
+    out[0] = read_imagef(levels, sampler, out[1].xy, out[1].z) + read_imagef(levels, sampler, out[2].xy, out[2].zw, out[3].xy);
+    out[1] = read_imagef(samples, (int2)(1, 2), get_image_num_samples(samples) - get_image_num_mip_levels(levels));
+}
+"""
+AS_TEXT = ["--target=spir64", "-cl-std=CL2.0", "-emit-llvm", "-S", "-o", "-"]
+LINKAGE = ROOT / "tests/translation/linkage"
 LAUNCHES = """
 import ctypes, sys
 cuda = ctypes.CDLL("libcuda.so.1")
@@ -23,8 +32,7 @@ assert cuda.cuCtxSynchronize() == 0
 @pytest.fixture
 def report():
     Path("report.cl").write_text(PRINTS)
-    execute("clang-22", "--target=spir64", "-cl-std=CL2.0", "-O1", "-emit-llvm", "-c", "report.cl", "-o", "report.bc")
-    return "report.bc"
+    return compiled("report.cl")
 
 
 @needs("clang-22")
@@ -42,10 +50,63 @@ def test_opencl_input_keeps_its_flavour_unless_told(report):
 
 @needs("clang-22")
 @pytest.mark.parametrize(
-    "options", [["--sub-groups"], ["--flavour", "spir"], ["--spec-constant", "1=2"], ["--arch", "x", "--target", "spirv"]]
+    "options",
+    [["--sub-groups"], ["--linkable"], ["--flavour", "spir"], ["--spec-constant", "1=2"], ["--arch", "x", "--target", "spirv"]],
 )
 def test_an_option_for_another_format_is_refused(report, options):
     assert options[0] in rewarp("compile", report, *options, "-o", "out", status=1).stderr
+
+
+def compiled(source, triple="spir64", level="-O1"):
+    execute("clang-22", f"--target={triple}", "-cl-std=CL2.0", level, "-emit-llvm", "-c", source, "-o", "input.bc")
+    return "input.bc"
+
+
+def round_trip(module, *options):
+    """The module as SPIR-V assembly, and as the LLVM IR that this SPIR-V becomes."""
+    rewarp("compile", module, "--target", "spirv", *options, "-o", "written.spv")
+    execute("spirv-val", "written.spv")
+    rewarp("compile", "written.spv", "--target", "llvm", *options, "-o", "written.ll")
+    execute("clang-22", "--target=spir64", "-emit-llvm", "-c", "written.ll", "-o", "verified.bc")
+    return execute("spirv-dis", "written.spv").stdout, Path("written.ll").read_text()
+
+
+@needs("clang-22")
+@pytest.mark.parametrize("triple, level", [("spir64", "-O2"), ("spir", "-O0")])
+@pytest.mark.parametrize(
+    "name, feature, instruction, function",
+    [
+        ("pipes", "pipes", "OpGroupReserveWritePipePackets", "__work_group_reserve_write_pipe"),
+        ("enqueue", "device-side enqueue", "OpEnqueueKernel", "__enqueue_kernel_events_varargs"),
+    ],
+)
+def test_what_only_opencl_has_passes_between_its_formats(name, feature, instruction, function, triple, level):
+    module = compiled(LINKAGE / f"{name}.cl", triple, level)
+    spirv, llvm = round_trip(module)
+    assert instruction in spirv
+    assert f'@"{function}"(' in llvm
+    for source in module, "written.spv":
+        for target in "cpu", "ptx", "amdgcn":
+            assert f"uses {feature}" in rewarp("compile", source, "--target", target, "-o", "out", status=1).stderr
+
+
+@needs("clang-22")
+@pytest.mark.parametrize("name, linkage", [("library", "Export"), ("caller", "Import")])
+def test_imports_and_exports_are_kept_only_when_asked(name, linkage):
+    module = compiled(LINKAGE / f"{name}.cl")
+    assert "--linkable" in rewarp("compile", module, "--target", "spirv", "-o", "out", status=1).stderr
+    spirv, llvm = round_trip(module, "--linkable")
+    assert all(f'"{symbol}" {linkage}' in spirv for symbol in ["along", "neighbours", "calls"])
+    assert '<2 x float> @"neighbours"(ptr addrspace(3)' in llvm
+
+
+@needs("clang-22")
+def test_levels_gradients_and_samples_of_images_survive_a_round_trip():
+    Path("images.cl").write_text(IMAGES)
+    _, llvm = round_trip(compiled("images.cl"))
+    symbols = set(re.findall(r"_Z\d+(?:read|get)_image\w+", execute("clang-22", *AS_TEXT, "images.cl").stdout))
+    assert len(symbols) == 5
+    assert all(f"@{symbol}(" in llvm for symbol in symbols)
 
 
 def test_a_truncated_module_names_its_word():

@@ -5,7 +5,7 @@ use rewarp_ir::{Access, Binary, Builder, Convert, Diagnostic, Op, Round, Rounded
 use smallvec::smallvec;
 
 use crate::call::{Call, Expansion, Outcome};
-use crate::{Argument, Class, float, group, relational};
+use crate::{Argument, Class, float, group, integer, relational};
 
 /// In the order of SPIR-V's `FPRoundingMode`. `None` is to nearest even.
 const ROUNDINGS: [(&str, Option<Round>); 4] =
@@ -172,7 +172,11 @@ fn convert(c: &mut Call) -> Outcome {
 pub(crate) fn around_bfloats(c: &mut Call, expansion: Expansion) -> Outcome {
     let is_bfloat = |argument: &Argument| argument.class == Class::BFloat;
     let gives_bfloat = c.result_class == Class::BFloat;
-    let computes = || [float::lookup, relational::lookup, group::lookup].iter().any(|family| family(c.name).is_some());
+    let computes = || {
+        [float::lookup, integer::lookup, relational::lookup, group::lookup]
+            .iter()
+            .any(|family| family(c.name).is_some())
+    };
     let moves_bits = ["select", "bitselect", "shuffle", "shuffle2"].contains(&c.name);
     if !(gives_bfloat || c.arguments.iter().any(is_bfloat)) || moves_bits || !computes() {
         return expansion(c);

@@ -1,6 +1,6 @@
 //! Integer functions. `OpenCL.std` names the signedness with a prefix, and OpenCL C by overloading.
 
-use rewarp_ir::{Binary, Builder, Unary, Value};
+use rewarp_ir::{Access, Binary, Builder, Unary, Value, Values};
 
 use crate::Class;
 use crate::call::{Call, Expansion, Outcome};
@@ -30,8 +30,41 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
         "mad24" => |c| c.map(mad24),
         "rotate" => |c| c.map(rotate),
         "upsample" => upsample,
+        "IAddCarry" | "ISubBorrow" | "UMulExtended" | "SMulExtended" => extended,
         _ => return None,
     })
+}
+
+/// The low halves, and then the carries or the high halves. In LLVM IR, a pointer to them may come first.
+fn extended(c: &mut Call) -> Outcome {
+    let first = usize::from(c.results.is_empty());
+    let (x, y) = (&c.argument(first)?.lanes, &c.argument(first + 1)?.lanes);
+    let ty = c.b.ty(x[0]);
+    if x.len() != y.len() || ty.is_float() || ty.bits() < 8 || x.iter().chain(y).any(|&lane| c.b.ty(lane) != ty) {
+        return Err(c.misused());
+    }
+    let carry = |b: &mut Builder, room, y| {
+        let carries = b.lt_u(room, y);
+        b.resize(carries, ty, false)
+    };
+    let halves = |(&x, &y): (&Value, &Value)| match c.name {
+        "IAddCarry" => {
+            let room = c.b.not(x);
+            (c.b.add(x, y), carry(c.b, room, y))
+        }
+        "ISubBorrow" => (c.b.sub(x, y), carry(c.b, x, y)),
+        name => (c.b.mul(x, y), Sign(name.starts_with('S')).high_product(c.b, x, y)),
+    };
+    let (low, high): (Values, Values) = x.iter().zip(y).map(halves).unzip();
+    if first == 0 {
+        return Ok([low, high].concat().into());
+    }
+    let (start, space) = c.pointer(0)?;
+    for (index, value) in (0..).zip(low).chain((x.len().next_power_of_two()..).zip(high)) {
+        let address = c.b.add(start, index * ty.bytes() as usize);
+        c.b.store(Access::plain(space, ty.bytes()), address, value);
+    }
+    Ok(Values::new())
 }
 
 /// Whether the operands are signed.

@@ -22,6 +22,11 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
         // SYCL's hooks for a profiler.
         _ if name.starts_with("__itt_offload_") => |_| Ok(Values::new()),
         "AbortKHR" => abort,
+        "PtrEqual" | "PtrNotEqual" => |c| {
+            let [x, y] = [c.pointer(0)?, c.pointer(1)?].map(|pointer| generic(c.b, pointer));
+            let answer = if c.name == "PtrEqual" { c.b.eq(x, y) } else { c.b.ne(x, y) };
+            Ok(smallvec![c.truth(answer)?])
+        },
         "Load" => |c| whole(c, None),
         "Store" => |c| whole(c, Some(1)),
         "GenericCastToPtr_ToGlobal" | "GenericCastToPtr_ToLocal" | "GenericCastToPtr_ToPrivate" => |c| {

@@ -131,7 +131,7 @@ fn packed_dot_products_follow_their_signs() {
 
 #[test]
 fn lengths_neither_overflow_nor_underflow() {
-    let length = function("_Z6lengthDv2_f", &[&[Type::F32; 2]], &[Type::F32], None);
+    let length = function("_Z6lengthDv2_f", &[&[Type::F32; 2]], &[Type::F32]);
     for scale in [1.0, 2f32.powi(100), 2f32.powi(-100)] {
         let [x, y, expected] = [3.0, 4.0, 5.0].map(|side: f32| u64::from((side * scale).to_bits()));
         assert_eq!(call(&length, &[x, y]), [expected]);

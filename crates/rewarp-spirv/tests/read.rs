@@ -106,6 +106,46 @@ fn aggregates_go_through_phis_switches_and_memory() {
 }
 
 #[test]
+fn matrices_are_multiplied() {
+    let declarations = "%float = OpTypeFloat 32
+        %column = OpTypeVector %float 2
+        %matrix = OpTypeMatrix %column 2
+        %f1 = OpConstant %float 1
+        %f10 = OpConstant %float 10
+        %f100 = OpConstant %float 100
+        %right = OpConstantComposite %column %f10 %f100";
+    let cases = [
+        ("%v = OpMatrixTimesVector %column %m %right", 1030),
+        ("%v = OpVectorTimesMatrix %column %right %m", 130),
+        ("%t = OpTranspose %matrix %m\n %v = OpMatrixTimesVector %column %t %right", 130),
+        ("%t = OpMatrixTimesMatrix %matrix %m %m\n %v = OpCompositeExtract %column %t 1", 1030),
+        ("%t = OpOuterProduct %matrix %left %right\n %v = OpCompositeExtract %column %t 1", 300),
+    ];
+    for (product, expected) in cases {
+        let code = format!(
+            "%x = OpConvertUToF %float %in
+            %left = OpCompositeConstruct %column %x %f1
+            %m = OpCompositeConstruct %matrix %left %right
+            {product}
+            %first = OpCompositeExtract %float %v 0
+            %out = OpConvertFToU %uint %first"
+        );
+        assert_eq!(launch(load(&source(declarations, &code)).unwrap(), [1; 3], &[3]), [expected], "{product}");
+    }
+}
+
+#[test]
+fn the_bfloat16_type_keeps_eight_bits() {
+    // Older assemblers do not know the encoding operand of `OpTypeFloat`.
+    let declarations = "%float = OpTypeFloat 32\n !0x00040016 %bfloat 16 0";
+    let code = "%x = OpConvertUToF %float %in
+        %narrow = OpFConvert %bfloat %x
+        %sum = OpFAdd %bfloat %narrow %narrow
+        %out = OpConvertFToU %uint %sum";
+    assert_eq!(launch(load(&source(declarations, code)).unwrap(), [2, 1, 1], &[257, 1 << 20]), [512, 1 << 21]);
+}
+
+#[test]
 fn a_32_bit_module_stays_one() {
     let declarations = "%node = OpTypeStruct %uint %words %uint\n %nodes = OpTypePointer CrossWorkgroup %node";
     let code = "%first = OpBitcast %nodes %buffer\n %out = OpSizeOf %uint %first";
@@ -125,8 +165,7 @@ fn what_is_left_out_is_refused_by_name() {
     let cases = [
         (plain.replace("Physical64 OpenCL", "Logical GLSL450"), "shaders are not supported"),
         (plain.replace("OpEntryPoint Kernel", "OpEntryPoint Fragment"), "shaders are not supported"),
-        (source("%pipe = OpTypePipe ReadOnly", "%out = OpUndef %pipe"), "pipes are not supported"),
-        (source("%queue = OpTypeQueue", "%out = OpGetDefaultQueue %queue"), "device-side enqueue is not supported"),
+        (source("%storage = OpTypePipeStorage", "%out = OpUndef %storage"), "`OpTypePipeStorage` is not supported"),
         (source("", "%out = OpDPdx %uint %in"), "`OpDPdx` is not supported"),
         (source("", "%out = OpIAdd %ulong %in %in"), "wrong type"),
         (source("", "%out = OpIAdd %uint %in %out"), "is used where it is not defined"),

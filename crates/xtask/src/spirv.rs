@@ -11,6 +11,7 @@ const SAMPLE: &str = "across-branches|bar.red.popc.u32:|bar.arrive|activemask|^f
 pub fn stage() -> Result {
     setup::opencl()?;
     shell::run(suite()?.args(["tests/translation/check.py", "--rewarp", "rewarp", "--only", "/spirv-to-|-to-spirv/"]))?;
+    shell::run(suite()?.args(["tests/translation/linkage.py", "rewarp"]))?;
     let conformance = |backend: &str, options: &[&str]| {
         shell::run(
             conformance_under(&["--backend", backend])?.args(["--timeout", "300", "--only", SAMPLE]).args(options),

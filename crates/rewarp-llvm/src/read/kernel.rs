@@ -14,7 +14,7 @@ use super::memory::Pointer;
 use super::{ReadOptions, Result, demangled, intrinsic};
 
 const PTX_KERNEL: u32 = 71;
-const SPIR_FUNCTION: u32 = 75;
+
 const SPIR_KERNEL: u32 = 76;
 const KERNEL_MARK: &str = "rewarp-kernel";
 const SPIR_MARK: &str = "rewarp-spir-kernel";
@@ -217,10 +217,6 @@ pub fn entries<'m>(layout: Layout<'m>, options: &ReadOptions) -> Result<Vec<Entr
 
 pub fn is_spir_kernel(function: Node) -> bool {
     function.string_attribute(SPIR_MARK).is_some()
-}
-
-pub fn is_spir(function: Node) -> bool {
-    is_spir_kernel(function) || function.convention() == SPIR_FUNCTION
 }
 
 /// Whether another kernel may enqueue this one.

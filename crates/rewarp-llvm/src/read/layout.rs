@@ -122,7 +122,7 @@ impl<'m> Layout<'m> {
             architecture if architecture.starts_with("spir") => Flavour::Spir,
             "amdgcn" | "r600" => return Err(refuse("cannot be read")),
             "nvptx" => return Err(refuse("has 32-bit addresses")),
-            "" if unit.functions().into_iter().any(kernel::is_spir) => Flavour::Spir,
+            "" if unit.functions().into_iter().any(kernel::is_spir_kernel) => Flavour::Spir,
             _ => Flavour::Host,
         };
         if !unit.is_little_endian() {

@@ -103,8 +103,10 @@ fn link(global: Node) -> Option<Link> {
         _ if global.is_declaration() => Some(Link::Import),
         LLVMExternalLinkage => Some(Link::Export),
         LLVMWeakAnyLinkage | LLVMWeakODRLinkage | LLVMCommonLinkage => Some(Link::Merged),
-        // Whoever calls such a function has a copy.
-        LLVMLinkOnceAnyLinkage | LLVMLinkOnceODRLinkage if !global.is_function() => Some(Link::Merged),
+        // Whoever calls such a function has a copy, so only one that is there for its own sake is kept.
+        LLVMLinkOnceAnyLinkage | LLVMLinkOnceODRLinkage if !global.is_function() || global.users().is_empty() => {
+            Some(Link::Merged)
+        }
         _ => None,
     }
 }

@@ -99,6 +99,9 @@ pub fn read(sources: Vec<Source>, options: &ReadOptions, read_ptx: PtxReader) ->
             load::tidy_addresses(&mut linked)?;
         }
         let layout = Layout::new(load::view(&linked))?;
+        let has_no_target = layout.unit.triple().is_empty();
+        let layout =
+            if options.linkable && has_no_target { Layout { flavour: Flavour::Spir, ..layout } } else { layout };
         if options.linkable && layout.flavour != Flavour::Spir {
             return Err(Diagnostic::unsupported("only LLVM IR in the SPIR flavour can keep its imports and exports")
                 .help("compile for spir64, or leave `--linkable` out"));

@@ -2,6 +2,7 @@
 
 mod errors;
 mod integers;
+mod opencl;
 mod operations;
 
 use rewarp_ir::{Body, BodyReader, Diagnostic, Function, Module, passes, verify};
@@ -31,8 +32,11 @@ fn read(text: &str) -> Result<Module, Diagnostic> {
 
 /// A kernel with this body, which has `ptr %p`.
 fn kernel(body: &str) -> Function {
-    let mut module =
-        read(&format!("define void @test(ptr %p) {{\n{body}\nret void\n}}")).unwrap_or_else(|error| panic!("{error}"));
+    whole_kernel(&format!("define void @test(ptr %p) {{\n{body}\nret void\n}}"))
+}
+
+fn whole_kernel(text: &str) -> Function {
+    let mut module = read(text).unwrap_or_else(|error| panic!("{error}"));
     let id = module.kernel_named("test").unwrap();
     passes::inline_calls(&mut module, &[id]);
     let Body::Read(body) = &module.functions[id].body else { panic!("the kernel has no body") };

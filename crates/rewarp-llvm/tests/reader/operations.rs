@@ -92,3 +92,36 @@ fn a_parameter_by_reference_is_passed_by_value() {
     let tuple = &module.kernels().next().unwrap().1.parameters[1];
     assert_eq!((tuple.offset, tuple.size, tuple.kind), (4, 20, ParameterKind::Bytes));
 }
+
+#[test]
+#[rustfmt::skip]
+fn an_index_is_split_only_where_its_sum_cannot_wrap() {
+    let indexed = |sum: &str| {
+        let start = "%b = load i8, ptr %p; %x = mul i8 %b, 127; %y = mul i8 %b, -127; br label %next; next:; %n = phi i8 [%x, %0]";
+        format!("{start}; {sum}; %m = getelementptr i8, ptr %p, i64 8; %q = getelementptr i8, ptr %m, i64 %i; %v = load i8, ptr %q; store i8 %v, ptr %p")
+    };
+    check(&[
+        (&indexed("%s = add i8 %n, %x; %i = sext i8 %s to i64"), &[7]),
+        (&indexed("%s = add nuw i8 %n, %x; %i = sext i8 %s to i64"), &[7]),
+        (&indexed("%s = add nsw i8 %y, %n; %i = sext i8 %s to i64"), &[9]),
+        (&indexed("%s = add nsw i8 %y, %n; %i = zext nneg i8 %s to i64"), &[9]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn constrained_intrinsics_round_as_they_are_told() {
+    let call = |ty: &str, head: &str, setting: &str| {
+        format!("%r = call {ty} @llvm.experimental.constrained.{head}, metadata !\"{setting}\", metadata !\"fpexcept.strict\") strictfp; store {ty} %r, ptr %p")
+    };
+    check(&[
+        (&call("float", "fdiv(float 1.0, float 3.0", "round.dynamic"), &[0xab, 0xaa, 0xaa, 0x3e]),
+        (&call("float", "fdiv(float 1.0, float 3.0", "round.towardzero"), &[0xaa, 0xaa, 0xaa, 0x3e]),
+        (&call("float", "fsub(float 1.0, float 0x3A00000000000000", "round.downward"), &[0xff, 0xff, 0x7f, 0x3f]),
+        (&call("half", "fdiv(half 1.0, half 3.0", "round.upward"), &[0x56, 0x35]),
+        (&call("float", "uitofp(i32 16777217", "round.upward"), &[1, 0, 0x80, 0x4b]),
+        (&call("float", "fptrunc(double 0.1", "round.downward"), &[0xcc, 0xcc, 0xcc, 0x3d]),
+        (&call("float", "sqrt(float 4.0", "round.tonearest"), &[0, 0, 0, 0x40]),
+        (&call("i1", "fcmps(float 1.0, float 0.5", "ult"), &[0]),
+    ]);
+}

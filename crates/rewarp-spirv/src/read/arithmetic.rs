@@ -145,12 +145,14 @@ impl Body<'_, '_> {
             Op::Select => self.lanewise(inst, count, |b, [condition, x, y]| {
                 (b.ty(condition) == Type::I1 && b.ty(x) == b.ty(y)).then(|| b.select(condition, x, y))
             })?,
-            Op::IAddCarry | Op::ISubBorrow | Op::UMulExtended | Op::SMulExtended => self.extended(inst, count / 2)?,
+
             Op::ConvertPtrToU | Op::ConvertUToPtr => {
                 self.lanewise(inst, count, |b, [x]| Some(b.resize(x, ty, false)))?
             }
             Op::SizeOf => {
-                let pointer = self.operand(&mut inst)?.ty;
+                // The Khronos translator names the pointer's type.
+                let named = inst.word()?;
+                let pointer = if self.reader.types.pointer(named).is_ok() { named } else { self.value(named)?.ty };
                 let size = self.reader.types.get(self.reader.types.pointee(pointer)?)?.size;
                 smallvec![self.b.constant(ty, size)]
             }
@@ -224,27 +226,6 @@ impl Body<'_, '_> {
             (ty, first) = (member.ty, first + member.first_leaf as usize);
         }
         Ok(first..first + self.reader.types.get(ty)?.leaves as usize)
-    }
-
-    /// The low halves, and then the carries or the high halves.
-    fn extended(&mut self, inst: Instruction, count: usize) -> Outcome<Values> {
-        let low = match inst.op {
-            Op::IAddCarry => Binary::Add,
-            Op::ISubBorrow => Binary::Sub,
-            _ => Binary::Mul,
-        };
-        let mut lanes = self.pairwise(inst, count, |b, x, y| b.binary(low, x, y))?;
-        lanes.extend(self.pairwise(inst, count, |b, x, y| {
-            let room = match inst.op {
-                Op::IAddCarry => b.not(x),
-                Op::ISubBorrow => x,
-                Op::UMulExtended => return b.binary(Binary::MulHighU, x, y),
-                _ => return b.binary(Binary::MulHighS, x, y),
-            };
-            let carries = b.lt_u(room, y);
-            b.resize(carries, b.ty(x), false)
-        })?);
-        Ok(lanes)
     }
 }
 

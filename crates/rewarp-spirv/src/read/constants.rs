@@ -2,8 +2,8 @@
 
 use rewarp_abi::VariableKind;
 use rewarp_ir::{
-    AddressIn, Binary, Diagnostic, Function, Link, Space, Storage, Symbol, Type, Value, VariableData, VariableId,
-    limits,
+    AddressIn, Binary, Convert, Diagnostic, Function, Link, Space, Storage, Symbol, Type, Value, VariableData,
+    VariableId, limits,
 };
 use rewarp_opencl::{Class, SamplerModes};
 use rspirv::spirv::{BuiltIn, Decoration, Op};
@@ -253,6 +253,9 @@ fn leaf_of(func: &Function, mut value: Value) -> Option<Leaf> {
         let data = func.producer(value)?;
         match data.op {
             Op::ToGeneric(_) => {}
+            // A 32-bit module's addresses.
+            Op::Convert(Convert::Truncate | Convert::ZeroExtend)
+                if func.ty(value).bits() + func.ty(data.args[0]).bits() == 96 => {}
             Op::Binary(Binary::Add) => offset = offset.wrapping_add(func.as_constant(data.args[1])?),
             Op::Address(Symbol::Variable(id)) => return Some(Leaf::Address(id, offset)),
             _ => return None,

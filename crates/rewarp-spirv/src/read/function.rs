@@ -166,7 +166,8 @@ impl<'r, 'a> Body<'r, 'a> {
                     Leaf::Bits(bits) => self.b.constant(ty, bits),
                     Leaf::Address(variable, offset) => {
                         let address = self.variable_address(variable);
-                        self.b.add(address, offset)
+                        let address = self.b.add(address, offset);
+                        self.b.resize(address, ty.as_int(), false)
                     }
                 };
                 constants.into_iter().zip(&leaves).map(lane).collect()

@@ -65,7 +65,7 @@ impl Reader<'_> {
             Kind::Sequence { element, count, is_vector: false } if data.leaves > 0 => {
                 Declared::Array(self.declared(element)?.into(), count)
             }
-            Kind::Struct(ref members) if data.leaves > 0 || members.is_empty() => Declared::Struct {
+            Kind::Struct(ref members) => Declared::Struct {
                 fields: members.iter().map(|member| self.declared_member(member.ty)).collect::<Outcome<_>>()?,
                 is_packed: self.decoration(ty, Decoration::CPacked).is_some(),
             },
@@ -74,7 +74,7 @@ impl Reader<'_> {
     }
 
     fn declared_member(&self, ty: Id) -> Outcome<Declared> {
-        Some(self.declared(ty)?).filter(|declared| *declared != Declared::Void).ok_or_else(|| undeclarable(ty))
+        if self.types.get(ty)?.leaves == 0 { Err(undeclarable(ty)) } else { self.declared(ty) }
     }
 
     /// The types have been found small enough to pass.

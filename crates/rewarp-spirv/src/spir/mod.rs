@@ -163,7 +163,9 @@ impl<'m> Writer<'m> {
             (Op::Constant, Op::TypeFloat) => format!("0x{:016X}", self.bits(value)),
             (Op::Constant, _) => self.bits(value).to_string(),
             (Op::ConstantComposite, Op::TypeArray) => format!("c{}", quoted(parts().map(|byte| self.bits(byte) as u8))),
-            (Op::ConstantComposite, _) => self.braces(ty, list(parts().map(|part| self.typed(part)))),
+            (Op::ConstantComposite | Op::SpecConstantComposite, _) => {
+                self.braces(ty, list(parts().map(|part| self.typed(part))))
+            }
             (Op::SpecConstantOp, _) if inst.operands.len() == 2 => {
                 format!("ptrtoint ({} to {})", self.typed(id(inst, 1)), self.ty(value))
             }

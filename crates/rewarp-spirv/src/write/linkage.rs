@@ -1,8 +1,6 @@
 //! Spells imports, exports, and the calls that stay OpenCL's own instructions.
 
-use rewarp_ir::{
-    AddressSpace, Declared, Diagnostic, FunctionId, InstData, Link, Module, Prototype, Role, Space, Symbol, Type,
-};
+use rewarp_ir::{Declared, Diagnostic, FunctionId, InstData, Link, Module, Prototype, Role, Space, Symbol, Type};
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::grammar::INSTRUCTION_TABLE;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, FunctionControl, LinkageType, Op, Word};
@@ -12,8 +10,6 @@ use super::emit::{Emitter, check_limits};
 use super::output::{Output, ids, plain};
 use crate::Outcome;
 
-/// The most arguments in local memory that a block may take.
-const BLOCK_SIZES_LIMIT: u64 = 254;
 /// Where a return value waits for its function's end.
 pub(super) const RESULT_ALIGN: u32 = 8;
 
@@ -98,6 +94,7 @@ impl Emitter<'_> {
         let (mut args, mut results) = (data.args.iter(), data.results.iter());
         let operands = prototype.params.iter().map(|param| self.put_together(param, &mut args));
         let mut operands: Vec<Word> = operands.collect::<Outcome<_>>()?;
+        self.describe_block(prototype, data, &mut operands)?;
         let op = match *role {
             Role::Arguments => {
                 for (index, param) in prototype.result.members().into_iter().flatten().enumerate() {
@@ -115,7 +112,6 @@ impl Emitter<'_> {
                 Op::Load
             }
             Role::Instruction(instruction, scope) if !self.out.is_spir => {
-                self.spell_blocks(prototype, data, &mut operands)?;
                 operands.splice(0..0, scope.map(|scope| self.out.constant(Type::I32, scope.into())));
                 let grammar = INSTRUCTION_TABLE.iter().find(|grammar| grammar.opname == instruction);
                 let grammar = grammar.expect("built-ins have the names of SPIR-V's instructions");
@@ -135,29 +131,5 @@ impl Emitter<'_> {
         let result = self.emit(op, ty, ids(&operands));
         self.take_apart(result, &prototype.result, &mut results);
         Ok(())
-    }
-
-    /// A block is followed by its literal, and in SPIR-V by the size and alignment that start the literal. Then come
-    /// pointers to the sizes of its local arguments, as the Khronos translator, and so every runtime, wants them.
-    fn spell_blocks(&mut self, prototype: &Prototype, data: &InstData, operands: &mut Vec<Word>) -> Outcome<()> {
-        let Some(block) = prototype.params.iter().position(|param| *param == Declared::Block) else { return Ok(()) };
-        let (word, sizes) = (Declared::Scalar(Type::I32), operands.split_off(block + 2));
-        let words = Declared::Pointer(AddressSpace::Generic, word.clone().into());
-        let header = self.cast(Op::Bitcast, operands[block + 1], &words);
-        for index in 0..2 {
-            let field = self.element_of(header, &words, index);
-            operands.push(self.load_declared(field, &word, 4));
-        }
-        if let [_, first] = sizes[..] {
-            let count = self.func.as_constant(data.args[block + 2]).filter(|&count| count <= BLOCK_SIZES_LIMIT);
-            let count = count.ok_or_else(|| Diagnostic::invalid("a block must have a few, fixed local arguments"))?;
-            operands.extend((0..count).map(|index| self.element_of(first, &prototype.params[block + 3], index)));
-        }
-        Ok(())
-    }
-
-    fn element_of(&mut self, first: Word, pointer: &Declared, index: u64) -> Word {
-        let (ty, index) = (self.out.declared(pointer), self.out.constant(Type::I32, index));
-        self.emit(Op::PtrAccessChain, ty, ids(&[first, index]))
     }
 }

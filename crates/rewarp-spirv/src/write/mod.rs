@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod atomics;
+mod blocks;
 mod boundary;
 mod emit;
 mod images;
@@ -84,6 +85,9 @@ pub(crate) fn build(
             .and_then(|kernel| emit::kernel(&mut output, &module, &kernel));
         written.map_err(|error| error.note(format!("while writing `{name}` as SPIR-V")))?;
     }
+    if module.linkage.is_some() {
+        output.claim_opencl_2();
+    }
     let linked = |id: &_| module.linkage.as_ref().is_some_and(|linkage| linkage.variables.contains_key(id));
     for id in module.variables.keys().filter(linked) {
         output.global(&module, id, 0)?;
@@ -100,6 +104,7 @@ fn prepare(module: &mut Module, id: FunctionId, addressed: &[FunctionId], option
     }
     let mut func = flatten(module, id, addressed)?;
     refuse_missing(module, &func, options)?;
+    blocks::measure_literals(module, &mut func)?;
     if options.offloaded {
         offload::lower(module, &mut kernel, &mut func)?;
         tidy_memory(&mut func);

@@ -3,7 +3,8 @@
 use rewarp_ir::{Declared, FunctionId, Scalar, Type, VariableId};
 use rspirv::dr::{Instruction, Module, ModuleHeader, Operand};
 use rspirv::spirv::{
-    AddressingModel, BuiltIn, Capability, Decoration, FunctionParameterAttribute, MemoryModel, Op, StorageClass, Word,
+    AddressingModel, BuiltIn, Capability, Decoration, FunctionParameterAttribute, MemoryModel, Op, SourceLanguage,
+    StorageClass, Word,
 };
 use rustc_hash::FxHashMap;
 
@@ -192,6 +193,13 @@ impl Output {
         }
         self.interface.push((self.builtins[&builtin], true));
         self.builtins[&builtin]
+    }
+
+    /// Intel's runtime gives the built-ins of OpenCL C 2.0 their meaning only in a module that says so.
+    pub fn claim_opencl_2(&mut self) {
+        self.module
+            .debug_string_source
+            .push(plain(Op::Source, vec![SourceLanguage::OpenCL_C.into(), 200_000u32.into()]));
     }
 
     /// Follows the push of an entry point.

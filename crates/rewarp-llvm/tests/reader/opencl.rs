@@ -1,0 +1,80 @@
+//! The SPIR flavour's built-ins and opaque types.
+
+use rewarp_abi::{ImageType, ParameterKind};
+
+use crate::{read, run, whole_kernel};
+
+const HEAD: &str = r#"target triple = "spir64"
+    @__spirv_BuiltInWorkgroupSize = external addrspace(1) constant <3 x i64>
+    @__spirv_BuiltInSubgroupEqMask = external addrspace(1) constant <4 x i32>"#;
+
+/// Runs `body`, which has `ptr addrspace(1) %p`, on the bytes 1, 2, 3 and so on. `$` stands for that pointer's type.
+fn check(declaration: &str, body: &str, expected: &[u8]) {
+    let text = format!("{HEAD}\n{declaration}\ndefine spir_kernel void @test($ %p) {{\n{body}\nret void\n}}");
+    let memory = run(&whole_kernel(&text.replace("; ", "\n").replace('$', "ptr addrspace(1)")), (1..=32).collect());
+    assert_eq!(&memory[..expected.len()], expected, "{body}");
+}
+
+#[test]
+#[rustfmt::skip]
+fn built_in_variables_are_read_through_casts_and_at_any_index() {
+    let through = |variable: &str, ty: &str| format!(
+        "%g = addrspacecast $ @__spirv_BuiltIn{variable} to ptr addrspace(4); %i = load i8, $ %p; \
+         %e = getelementptr {ty}, ptr addrspace(4) %g, i8 %i; %v = load {ty}, ptr addrspace(4) %e; store {ty} %v, $ %p"
+    );
+    check("", &through("WorkgroupSize", "i64"), &[1, 0, 0, 0, 0, 0, 0, 0]);
+    check("", &through("WorkgroupSize", "i32"), &[0, 0, 0, 0]);
+    check("", &through("SubgroupEqMask", "i32"), &[0, 0, 0, 0]);
+    check("declare i64 @_Z23__spirv_WorkgroupSize_yv()", "%v = call i64 @_Z23__spirv_WorkgroupSize_yv(); store i64 %v, $ %p", &[1, 0]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_bfloat_is_not_taken_for_a_half() {
+    let apply = |result: &str, symbol: &str, types: &str, operands: &str, expected: &[u8]| {
+        let body = format!("%r = call {result} @{symbol}({operands}); store {result} %r, $ %p");
+        check(&format!("declare {result} @{symbol}({types})"), &body, expected);
+    };
+    apply("bfloat", "_Z16__spirv_ocl_sqrtDF16b", "bfloat", "bfloat 9.0", &[0x40, 0x40]);
+    apply("bfloat", "_Z3maxDF16bDF16b", "bfloat, bfloat", "bfloat -1.0, bfloat -2.0", &[0x80, 0xbf]);
+    apply("i32", "_Z5isinfDF16b", "bfloat", "bfloat 0xR7F80", &[1, 0]);
+    apply("float", "_Z23__spirv_FConvert_RfloatDF16b", "bfloat", "bfloat 3.0", &[0, 0, 0x40, 0x40]);
+    let add = "@_Z21__spirv_AtomicFAddEXTPU3AS1DF16biiDF16b";
+    let body = format!("store bfloat 1.0, $ %p; call bfloat {add}($ %p, i32 1, i32 0, bfloat 2.0)");
+    check(&format!("declare bfloat {add}($, i32, i32, bfloat)"), &body, &[0x40, 0x40, 3, 4]);
+}
+
+#[test]
+fn carries_are_stored_through_a_result_pointer() {
+    let symbol = "@_Z17__spirv_IAddCarryDv3_cS_";
+    let call = format!("call void {symbol}($ %p, <3 x i8> <i8 200, i8 1, i8 255>, <3 x i8> splat (i8 100))");
+    check(&format!("declare void {symbol}($, <3 x i8>, <3 x i8>)"), &call, &[44, 101, 99, 4, 1, 0, 1]);
+}
+
+#[test]
+fn an_image_that_is_a_pointer_is_known_by_its_metadata_or_its_use() {
+    let text = r#"target triple = "spir64"
+        declare i32 @_Z15get_image_width20ocl_image2d_array_wo(ptr addrspace(1))
+        define spir_kernel void @test(ptr addrspace(1) %described, ptr addrspace(1) %used, ptr addrspace(1) %plain)
+                !kernel_arg_type !{!"__read_only image2d_t", !"", !"int*"} {
+            %slot = alloca ptr addrspace(1)
+            store ptr addrspace(1) %used, ptr %slot
+            %again = load ptr addrspace(1), ptr %slot
+            %width = call i32 @_Z15get_image_width20ocl_image2d_array_wo(ptr addrspace(1) %again)
+            store i32 %width, ptr addrspace(1) %plain
+            ret void
+        }"#;
+    let module = read(text).unwrap();
+    let kinds: Vec<_> = module.kernels().next().unwrap().1.parameters.iter().map(|parameter| parameter.kind).collect();
+    let flat = ImageType { dim: 1, ..ImageType::default() };
+    let layered = ImageType { arrayed: true, access: 1, ..flat };
+    assert_eq!(kinds, [ParameterKind::Image(flat), ParameterKind::Image(layered), ParameterKind::Pointer]);
+}
+
+#[test]
+fn another_size_of_sub_group_is_refused_only_where_it_matters() {
+    let kernel = "target triple = \"spir64\"\ndefine spir_kernel void @test() !intel_reqd_sub_group_size !{i32 8} {\n";
+    assert!(read(&format!("{kernel} ret void }}")).is_ok());
+    let asks = format!("{kernel} call i32 @_Z16get_sub_group_idv()\n ret void }} declare i32 @_Z16get_sub_group_idv()");
+    assert!(read(&asks).unwrap_err().message.contains("requires sub-groups of 8"));
+}
