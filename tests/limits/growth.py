@@ -50,7 +50,8 @@ SHAPES: dict[str, Callable[[int], str]] = {
                                                f"{MIX * 15} xor.b32 %r1, %r1, AT; bar.sync 0;")),
     "registers": lambda n: kernel(each(n // 20, LOAD) + loop(each(n // 20, "mad.lo.u32 OWN, OWN, %r3, AT;" * 18))
                                   + each(n // 20, MIX)),
-    "rotation": lambda n: kernel(each(n // 20, LOAD) + loop(each(n // 20, "mov.u32 OWN, NEXT;") + each(1, MIX))),
+    "rotation": lambda n: kernel(each(n // 20, "mov.u32 OWN, 0;") + loop(
+        each(n // 20, "mov.u32 OWN, NEXT;") + f"ld.global.u32 %r{10 + n // 20}, [%d1];" + each(1, MIX))),
     "kernels": lambda n: "".join(kernel(loop(each(40, LOAD + MIX)), f"k{i}") for i in range(n // 100)),
 }
 

@@ -130,3 +130,22 @@ def test_a_built_in_with_the_wrong_types_is_the_inputs_fault(result, name, argum
                   f'target triple = "spir64"\ndeclare {result} @{name}({types})')
     message = compiled(source.replace("ptx_kernel", "spir_kernel"), status=1).stderr
     assert "wrong types" in message
+
+
+def test_a_loop_that_rotates_more_registers_than_the_analysis_follows_is_still_right():
+    """Each thread's own number enters at the far end, and takes 300 turns to reach %s0."""
+    turn = numbered("mov.u32 %s#, %s^;", 300)
+    compiled(ptx(f""".reg .b32 %s<301>; .reg .pred %p; {numbered("mov.u32 %s#, 0;", 301)} mov.u32 %r0, 0;
+        ld.param.u64 %d0, [p]; ld.global.u32 %r1, [%d0]; mov.u32 %r2, %tid.x;
+        turn: add.u32 %s300, %r2, %r0; {turn} add.u32 %r0, %r0, 1; setp.lt.u32 %p, %r0, %r1; @%p bra turn;
+        mad.wide.u32 %d1, %r2, 4, %d0; st.global.u32 [%d1+4], %s0;"""), "--block", "64")
+    Path("main.c").write_text("""#include "output.h"
+        int main() {
+            unsigned words[65] = {305}, *p = words;
+            int wrong = k((rewarp_dim3){1, 1, 1}, (rewarp_dim3){64, 1, 1}, 0, (void*[]){&p});
+            for (int thread = 0; thread < 64; thread++) wrong |= words[1 + thread] != thread + 5;
+            return wrong;
+        }""")
+    library = REWARP.resolve().with_name("lib")
+    execute("cc", "main.c", "output", f"-L{library}", f"-Wl,-rpath,{library}", "-lrewarp_launch")
+    execute("./a.out")

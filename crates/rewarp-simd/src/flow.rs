@@ -14,6 +14,9 @@ use smallvec::SmallVec;
 
 use crate::shape::{Affine, Group, Shape, transfer};
 
+/// In sweeps.
+const PATIENCE: usize = 100;
+
 /// Which threads are compared.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Level {
@@ -109,7 +112,10 @@ impl Flow {
             level,
             group,
         };
-        while flow.sweep(func, threads) {}
+        let mut sweeps = 0;
+        while flow.sweep(func, threads, sweeps) {
+            sweeps += 1;
+        }
         flow
     }
 
@@ -122,12 +128,13 @@ impl Flow {
     }
 
     /// Says whether anything changed that an earlier block depends on.
-    fn sweep(&mut self, func: &Function, threads: usize) -> bool {
+    fn sweep(&mut self, func: &Function, threads: usize, earlier_sweeps: usize) -> bool {
         let mut changed = false;
         for rank in 0..self.order.len() {
             let block = self.order[rank];
-            if rank > 0 {
-                changed |= self.merge_params(func, block);
+            if rank > 0 && self.merge_params(func, block) {
+                changed = true;
+                self.hasten(func, block, earlier_sweeps);
             }
             let mut takes_turns = self.takes_turns[block];
             for data in func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]) {
@@ -154,6 +161,24 @@ impl Flow {
             }
         }
         changed
+    }
+
+    /// A fact can need a sweep for each register that a loop rotates. To keep the time linear, the parameters of a
+    /// loop that will not settle first lose their known bits, and later all that is known of them.
+    fn hasten(&mut self, func: &Function, block: Block, earlier_sweeps: usize) {
+        if earlier_sweeps < PATIENCE || self.loops.headed_by(block).is_none() {
+            return;
+        }
+        for &param in &func.blocks[block].params {
+            match &mut self.shapes[param] {
+                Shape::Affine(affine)
+                    if earlier_sweeps < 2 * PATIENCE || self.group == Group::SINGLE && self.level != Level::Block =>
+                {
+                    (affine.known, affine.low) = (0, 0)
+                }
+                shape => *shape = Shape::Varying,
+            }
+        }
     }
 
     fn merge_params(&mut self, func: &Function, block: Block) -> bool {
