@@ -1,5 +1,6 @@
 """`rewarp run`, `env`, `doctor` and `cache`."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -133,6 +134,15 @@ def test_cache_fills_and_clears(saxpy, tmp_path):
     under(saxpy, env=own)
     assert ": 0 files" not in rewarp("cache", env=own).stdout
     assert ": 0 files" in rewarp("cache", "clear", env=own).stdout
+
+
+def test_old_programs_leave_the_cache(tmp_path):
+    old, recent = (tmp_path / "rewarp/programs" / name for name in ("old", "recent"))
+    for folder in (old, recent):
+        folder.mkdir(parents=True)
+    os.utime(old, (0, 0))
+    rewarp("run", EXAMPLES / "saxpy.cu", env={"XDG_CACHE_HOME": tmp_path})
+    assert (old.exists(), recent.exists()) == (False, True)
 
 
 def test_a_cache_that_cannot_be_written_costs_nothing_else(tmp_path):

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +14,9 @@ use crate::installation;
 use crate::progress::Progress;
 use crate::settings::Settings;
 use crate::toolkit::{self, HOW_TO_INSTALL, Toolkit};
+
+/// Each run builds afresh, so a program is kept only for debuggers and reports to read.
+const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub fn is_source(word: &OsStr) -> bool {
     Path::new(word).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
@@ -25,7 +29,9 @@ pub fn build(words: &[OsString], settings: &Settings, environment: &Environment)
     for source in &sources {
         fs::metadata(source).with_context(|| format!("cannot read {}", source.display()))?;
     }
-    let folder = installation::scratch("programs")?.join(installation::fingerprint((env::current_dir()?, words)));
+    let programs = installation::scratch("programs")?;
+    remove_stale(&programs)?;
+    let folder = programs.join(installation::fingerprint((env::current_dir()?, words)));
     fs::create_dir_all(&folder)?;
     let name = sources.first().and_then(|source| source.file_stem()).context("no CUDA source was given")?;
     let partial = tempfile::tempdir_in(&folder)?;
@@ -34,6 +40,17 @@ pub fn build(words: &[OsString], settings: &Settings, environment: &Environment)
     invoke(&mut compiler(words, settings, environment)?, &built, sources[0])?;
     fs::rename(built, folder.join(name)).context("the compiler made no program")?;
     Ok(folder.join(name))
+}
+
+fn remove_stale(programs: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(programs)?.flatten() {
+        let built = entry.metadata().and_then(|metadata| metadata.modified());
+        if built.is_ok_and(|built| built.elapsed().is_ok_and(|age| age > KEPT_FOR)) {
+            // Another run may be removing it too.
+            fs::remove_dir_all(entry.path()).ok();
+        }
+    }
+    Ok(())
 }
 
 /// The PTX of one file, as `rewarp run` would build it.
