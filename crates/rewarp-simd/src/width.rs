@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rewarp_abi::{Effort, Vectors, WARP_SIZE};
 use rewarp_ir::analysis::Liveness;
-use rewarp_ir::{Block, InstData, Op, Ordering, Scalar, Value, Warp};
+use rewarp_ir::{Block, InstData, Op, Ordering, Scalar, Space, Value, Warp};
 use rustc_hash::FxHashSet;
 
 use crate::Target;
@@ -30,6 +30,17 @@ const KERNEL_BUDGET: usize = 24_000;
 const SEGMENT_BUDGET: usize = 2400;
 /// With fewer operations than this for each step of its longest chain, code waits for results more than it works.
 const BUSY: usize = 5;
+/// A processor looks past a shorter chain by itself.
+const LONG_CHAIN: usize = 16;
+/// The operations that a core can have under way at once.
+const IN_FLIGHT: usize = 7;
+/// The vectors that still fit in the first cache, beside the data.
+const MOST_SPILLED: usize = 320;
+/// Memory is much quicker if a loop reads for this many neighbouring threads at each turn.
+const STRETCH: usize = 64;
+/// The budget, in percent, of a loop that either of those holds back.
+const LOOP_ALLOWANCE: usize = 250;
+const WIDEST: usize = 128;
 
 pub struct Choice {
     pub group: Group,
@@ -83,25 +94,39 @@ fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> G
     let hot: Vec<Block> = flow.order.iter().copied().filter(|&block| flow.loops.depth(block) == deepest).collect();
     let (pressure, size) = (pressure(body, &flow, &hot), code_size(body, &flow));
     // Spills cost less than waiting for long chains of dependent instructions.
-    let is_chain = parallelism(body, &flow, &hot) < BUSY;
+    let (operations, longest) = chains(body, &flow, &hot);
+    let is_chain = operations / longest < BUSY;
+
     let registers = if is_chain { 2 * registers } else { registers };
     let splits =
         |flow: &Flow| hot.iter().filter(|&&block| parts_ways(body, flow, block) && !forks(body, flow, block)).count();
     let (forks, ragged) = (hot.iter().any(|&block| forks(body, &flow, block)), splits(&flow));
+    let reads_arrays = hot.iter().flat_map(|&block| &func.blocks[block].insts).any(|&inst| {
+        let data = &func.insts[inst];
+        matches!(data.op, Op::Load(access) if access.space == Space::Global) && !flow.shape(data.args[0]).is_flat(group)
+    });
     let most_parts = match () {
         () if forks => 2,
         () if deepest > 0 && is_chain && ragged == 0 => 8,
         () => 4,
     };
+    let is_worth_widening = |group: Group| {
+        let (parts, is_loop) = (2 * group.parts, deepest > 0);
+        let is_cheap = parts <= most_parts && parts * pressure <= registers && parts * size <= budget;
+        let is_starved = longest >= LONG_CHAIN && group.parts * operations < IN_FLIGHT * longest;
+        let hides_latency = is_starved && parts * pressure <= MOST_SPILLED && (!is_loop || ragged == 0);
+        let reads_more_at_once = is_loop && reads_arrays && group.width() < STRETCH && parts * pressure <= registers;
+        let budget = if is_loop { budget * LOOP_ALLOWANCE / 100 } else { budget };
+        is_cheap || (hides_latency || reads_more_at_once) && !forks && parts * size <= budget
+    };
     let fits = |wider: Group| {
         let idle = threads.next_multiple_of(wider.width()) - threads.next_multiple_of(wider.lanes);
         let fills_block = if target.threads().is_some() { 4 * idle <= threads } else { wider.width() <= WARP_SIZE };
-        let is_small = wider.parts <= most_parts && wider.parts * pressure <= registers && wider.parts * size <= budget;
         let splits_more =
             || deepest > 0 && splits(&Flow::new(func, Level::Full(wider), &body.input_shapes, threads)) > ragged;
-        fills_block && is_small && !splits_more()
+        fills_block && wider.width() <= WIDEST && !splits_more()
     };
-    while fits(Group { parts: 2 * group.parts, ..group }) {
+    while is_worth_widening(group) && fits(Group { parts: 2 * group.parts, ..group }) {
         group.parts *= 2;
     }
     group
@@ -134,8 +159,8 @@ fn forks(body: &Body, flow: &Flow, block: Block) -> bool {
     parts_ways(body, flow, block) && !func.successors(block).any(leaves)
 }
 
-/// How many vector operations there are for each step of the longest chain.
-fn parallelism(body: &Body, flow: &Flow, hot: &[Block]) -> usize {
+/// The number of vector operations, and the length of their longest chain.
+fn chains(body: &Body, flow: &Flow, hot: &[Block]) -> (usize, usize) {
     let func = &body.func;
     let mut depths: SecondaryMap<Value, usize> = SecondaryMap::new();
     let (mut count, mut longest) = (0, 1);
@@ -147,7 +172,7 @@ fn parallelism(body: &Body, flow: &Flow, hot: &[Block]) -> usize {
             (count, longest) = (count + 1, longest.max(depths[result]));
         }
     }
-    count / longest
+    (count, longest)
 }
 
 /// The most vector registers that one part needs at once.

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use rewarp_abi::{Launch, SERVICE_WORDS, Service, Status, ThreadBlock, WARP_SIZE};
+use rewarp_abi::{Effort, Launch, SERVICE_WORDS, Service, Status, ThreadBlock, WARP_SIZE};
 use rewarp_ir::{Builder, FunctionId, InstData, Machine, Op, Type, Unary, Value, Values};
 use smallvec::smallvec;
 
@@ -10,6 +10,10 @@ use super::Widener;
 use crate::frame::{Input, Record, field_address, host_access};
 use crate::schedule::finish;
 use crate::shape::{Group, low_mask};
+
+/// A loop over lanes whose body has at most so many instructions is unrolled, by the least width of a group.
+const SHORT_VISIT: usize = 16;
+const COPIES: usize = 4;
 
 /// An array in the frame, with an element for each lane of the group.
 #[derive(Clone, Copy)]
@@ -92,10 +96,16 @@ impl Widener<'_, '_> {
         let (words, width) = (self.words(&self.mask.clone()), self.group.width());
         let full = self.b.constant(Type::I32, low_mask(width.min(WARP_SIZE) as u32));
         if words.iter().all(|&word| word == full) {
-            let zero = self.b.constant(Type::I64, 0);
+            let (zero, is_thorough) = (self.b.constant(Type::I64, 0), self.context.effort == Effort::Full);
             self.b.repeat(&[zero], |b, state| {
+                let before = b.func.insts.len();
                 visit(b, state[0]);
-                let next = b.add(state[0], 1);
+                let copies = if is_thorough && b.func.insts.len() - before <= SHORT_VISIT { COPIES } else { 1 };
+                for copy in 1..copies {
+                    let lane = b.add(state[0], copy);
+                    visit(b, lane);
+                }
+                let next = b.add(state[0], copies);
                 (smallvec![next], b.ne(next, width))
             });
         } else {
