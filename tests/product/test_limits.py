@@ -48,6 +48,8 @@ def numbered(line, count):
 
 PAST = {
     "ptx-nesting": ("nesting", lambda: ptx("{" * 100_000 + "}" * 100_000)),
+    "ptx-loops": ("loops", lambda: ptx(".reg .pred q;" + numbered("L#: st.global.u32 [%d0], #;", 5000) + "".join(
+        f"ld.global.u32 %r0, [%d0]; setp.eq.u32 q, %r0, 0; @q bra L{4999 - i};" for i in range(5000)))),
     "ptx-registers": ("registers", lambda: ptx(".reg .v4 .b32 %v<300000>;" + numbered("mov.b32 %v#.x, 0;", 300_000))),
     "ptx-operations": ("operations", lambda: ptx("vabsdiff4.s32.s32.s32.sat %r0, %r1, %r0, %r2;" * 100_000)),
     "ptx-initial": ("initial values", lambda: ptx("", ".global .b8 x[2][0x1000000000] = {{1}, {1}};")),

@@ -20,6 +20,7 @@ limits! {
     OPERATIONS = 1 << 21, "operations on scalars in a PTX function, or in all that is read of another format";
     REGISTERS = 1 << 20, "registers in use in one function";
     NESTING = 200, "levels of nesting";
+    LOOP_DEPTH = 1000, "loops inside each other, in code for a CPU";
     MODIFIERS = 32, "modifiers on one instruction";
     SCALARS = 1 << 16, "scalars in one value";
     PIECES = 1 << 22, "words of arguments and results moved by one function";

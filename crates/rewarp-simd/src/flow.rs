@@ -239,11 +239,16 @@ impl Flow {
     fn go_on(&mut self, targets: Pending, occupied: Option<Block>) -> bool {
         let Some((&first, rest)) = targets.split_first() else { return false };
         let next = self.order[first as usize];
-        let mut changed = occupied != Some(next) && !std::mem::replace(&mut self.may_be_empty[next], true);
-        for &rank in rest {
-            changed |= !add_pending(&mut self.pending[next], rank);
+        let changed = occupied != Some(next) && !std::mem::replace(&mut self.may_be_empty[next], true);
+        let pending = &mut self.pending[next];
+        let before = pending.len();
+        if pending[..] != *rest {
+            pending.extend_from_slice(rest);
+            // This sort merges the two runs in linear time.
+            pending.sort();
+            pending.dedup();
         }
-        changed
+        changed || pending.len() != before
     }
 
     fn result_shape(&self, func: &Function, data: &InstData, threads: usize, takes_turns: bool) -> Shape {

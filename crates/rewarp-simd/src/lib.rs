@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 mod alignment;
+mod bystanders;
 mod explain;
 mod extract;
 mod flow;
@@ -31,8 +32,9 @@ mod width;
 use std::borrow::Cow;
 
 use rewarp_abi::{Effort, FailureKind, MAX_SEGMENTS, MAX_THREADS, Sites, Variant, Vectors, Wait};
+use rewarp_ir::analysis::{Cfg, Dominators, Loops};
 use rewarp_ir::passes::{lower_calls, make_reducible, promote_variables, simplify};
-use rewarp_ir::{Diagnostic, Function, FunctionId, Module, verify};
+use rewarp_ir::{Diagnostic, Function, FunctionId, Module, limits, verify};
 
 pub use self::explain::Remark;
 use self::extract::Body;
@@ -103,6 +105,7 @@ pub fn segment<'a>(
 
     let mut prepared = prepare::prepare(&module, kernel, &mut func, stack, target)?;
     make_reducible(&mut func);
+    check_nesting(&func)?;
     strides::share_strides(&mut func);
     let is_thorough = target.variant.effort == Effort::Full;
     if is_thorough {
@@ -129,6 +132,13 @@ pub fn segment<'a>(
         bodies.iter_mut().for_each(|body| remainders::group_by_remainder(&mut body.func, target.most_threads()));
     }
     Ok(Segmented { module, target, plan, bodies, frame, local_bytes: prepared.local_bytes, uses_stack, sites })
+}
+
+/// The analyses take time cubic in the depth of loops.
+fn check_nesting(func: &Function) -> Result<(), Diagnostic> {
+    let cfg = Cfg::new(func);
+    let loops = Loops::new(&cfg, &Dominators::new(&cfg));
+    loops.all().try_for_each(|id| limits::LOOP_DEPTH.check(loops.depth(loops.header(id)) as u64))
 }
 
 impl Segmented<'_> {

@@ -215,9 +215,11 @@ impl Lowering<'_> {
         let mut cases = Vec::new();
         for routine in &mut self.routines {
             let expected = &self.module.functions[routine.id].signature;
-            let fits = widths(&expected.params) == widths(&signature.params)
-                && widths(&expected.results) == widths(&signature.results);
-            if op == Op::Call(routine.id) || op == Op::CallIndirect && fits && self.addressed.contains(&routine.id) {
+            let fits = || {
+                widths(&expected.params) == widths(&signature.params)
+                    && widths(&expected.results) == widths(&signature.results)
+            };
+            if op == Op::Call(routine.id) || op == Op::CallIndirect && self.addressed.contains(&routine.id) && fits() {
                 builder.block = builder.func.add_block();
                 let passed = args.iter().zip(&expected.params).map(|(&arg, &ty)| builder.bitcast(arg, ty));
                 let args = [way_back].into_iter().chain(passed).collect();

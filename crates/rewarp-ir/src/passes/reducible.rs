@@ -78,9 +78,18 @@ fn add_dispatcher(func: &mut Function, entries: &[Block]) {
     let choice = builder.variable(Type::I32);
     let mut routes = FxHashMap::default();
     let mut cases = Vec::new();
+    // The entries share variables, or the dispatcher's parameters would grow with their number.
+    let mut shared: FxHashMap<(usize, Type), Variable> = FxHashMap::default();
     for (number, &entry) in entries.iter().enumerate() {
         let params = builder.func.blocks[entry].params.clone();
-        let variables: Vec<Variable> = params.iter().map(|&param| builder.variable(builder.ty(param))).collect();
+        let variables: Vec<Variable> = params
+            .iter()
+            .enumerate()
+            .map(|(index, &param)| {
+                let ty = builder.ty(param);
+                *shared.entry((index, ty)).or_insert_with(|| builder.variable(ty))
+            })
+            .collect();
         builder.block = builder.func.add_block();
         let args = variables.iter().map(|&variable| builder.get(variable)).collect();
         builder.jump(Edge { target: entry, args });

@@ -159,6 +159,9 @@ impl Widener<'_, '_> {
 
     /// Runs a block with the current lanes, and none waiting elsewhere.
     fn enter_masked(&mut self, block: Block) {
+if let Some(restart) = self.restart {
+return self.b.jump(restart);
+}
         for (variable, mask) in self.arrivals_at(block).into_iter().zip(self.mask.clone()) {
             self.b.set(variable, mask);
         }
@@ -168,7 +171,9 @@ impl Widener<'_, '_> {
 
     /// Empties the blocks that `next` expects to be pending, other than those that are.
     fn clear_absent(&mut self, next: Block, present: &[u32]) {
-        for absent in self.masked.pending_blocks(next).filter(|&block| !present.contains(&self.masked.ranks[block])) {
+        for absent in
+            self.masked.pending_blocks(next).filter(|&block| present.binary_search(&self.masked.ranks[block]).is_err())
+        {
             self.clear(absent);
         }
     }
@@ -212,7 +217,10 @@ impl Widener<'_, '_> {
                         return;
                     }
                 }
-                let mut needed: Vec<Value> = edges
+                if let Some(restart) = self.restart {
+return self.b.jump(restart);
+}
+let mut needed: Vec<Value> = edges
                     .iter()
                     .flat_map(|edge| self.liveness.live_in(edge.target))
                     .copied()
@@ -239,7 +247,7 @@ impl Widener<'_, '_> {
             Terminator::Return(_) | Terminator::Exit => {
                 let next = terminator.operands().first().and_then(|&next| self.source.as_constant(next));
                 let words = self.words(&self.mask.clone());
-                (self.leave)(&mut self.b, next.map(|next| next as usize), &words);
+                (self.leave)(&mut self.b, next.map(|next| next as usize), self.first_thread, &words);
                 self.go_on(&pending);
             }
             Terminator::Trap(trap) => self.trap(*trap, &self.mask.clone()),
