@@ -128,3 +128,11 @@ def test_completely_unrolled_loops_become_short_code():
     body = "mov.u32 %r1, 1;" + "".join(turn.format(1024 * index) for index in range(5000)) + "st.global.u32 [%own], %r1;"
     code = rewarp("compile", "-", "--block", "32", "--emit", "vector-ir", input=KERNEL.format(body)).stdout
     assert code.count(" = mul ") < 2000
+
+
+def test_blocks_still_run_after_one_that_was_set_aside(launch):
+    """Each block polls for a different while, so some end in their first turn after being set aside."""
+    body = """mov.u32 %r1, %ctaid.x; mul.lo.u32 %r2, %r1, 3;
+    WAIT: ld.volatile.global.u32 %r3, [%words+2048]; add.u32 %r2, %r2, %r3; sub.u32 %r2, %r2, 1;
+    setp.gt.s32 %p0, %r2, 0; @%p0 bra WAIT; red.global.add.u32 [%own], 1;"""
+    assert launch(body, "2000,1")[0] == 2000

@@ -164,6 +164,7 @@ impl Grid {
                         break;
                     }
                 }
+                state.record.resume = 0;
                 state.check.iter_mut().for_each(|check| check.end());
                 index[0] += 1;
                 if index[0] == width {
@@ -212,7 +213,6 @@ impl Grid {
             // SAFETY: as in `execute`.
             status = unsafe { self.code.entry()(&self.record, &raw mut *state.record) };
         }
-        state.record.resume = 0;
         if status == Status::Done as u32 { Stop::Done } else { Stop::Status(status) }
     }
 
