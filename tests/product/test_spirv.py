@@ -101,6 +101,17 @@ def test_imports_and_exports_are_kept_only_when_asked(name, linkage):
 
 
 @needs("clang-22")
+def test_a_linkable_kernel_keeps_its_parameters_and_their_metadata():
+    Path("kernel.cl").write_text("kernel void k(local int *a, const global short *b, float4 c, constant int *d) { *a = *d; }")
+    execute("clang-22", *AS_TEXT, "-cl-kernel-arg-info", "kernel.cl", "-o", "kernel.ll")
+    _, llvm = round_trip("kernel.ll", "--linkable")
+    assert "!kernel_arg_addr_space !{i32 3, i32 1, i32 0, i32 2}" in llvm
+    assert '!kernel_arg_type !{!"int*", !"short*", !"float4", !"int*"}' in llvm
+    assert '!kernel_arg_type_qual !{!"", !"const", !"", !"const"}' in llvm
+    assert '!kernel_arg_name !{!"a", !"b", !"c", !"d"}' in llvm
+
+
+@needs("clang-22")
 def test_levels_gradients_and_samples_of_images_survive_a_round_trip():
     Path("images.cl").write_text(IMAGES)
     _, llvm = round_trip(compiled("images.cl"))

@@ -85,17 +85,22 @@ pub enum Role {
 ///
 /// In such a module every pointer is a generic address. A kernel or an exported function is a kernel of the IR, which
 /// calls for its [`Role::Arguments`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Linkage {
     /// What other targets lack, such as "pipes".
     pub feature: &'static str,
     pub functions: FxHashMap<FunctionId, (Role, Prototype)>,
     pub variables: FxHashMap<VariableId, (Link, AddressSpace)>,
+    /// For a kernel and one of [`PARAMETER_METADATA`], the source's text for each parameter.
+    pub metadata: FxHashMap<(FunctionId, &'static str), Vec<String>>,
 }
+
+/// What `clGetKernelArgInfo` reports beside the parameters' names and spaces.
+pub const PARAMETER_METADATA: [&str; 2] = ["kernel_arg_type", "kernel_arg_type_qual"];
 
 impl Linkage {
     pub fn new(feature: &'static str) -> Linkage {
-        Linkage { feature, functions: FxHashMap::default(), variables: FxHashMap::default() }
+        Linkage { feature, ..Linkage::default() }
     }
 }
 

@@ -1,8 +1,7 @@
 //! Conversions, with their rounding and saturation.
 
 use rewarp_ir::expand::{self, to_half};
-use rewarp_ir::{Access, Binary, Builder, Convert, Diagnostic, Op, Round, Rounded, Type, Unary, Value, Values};
-use smallvec::smallvec;
+use rewarp_ir::{Binary, Builder, Convert, Diagnostic, Op, Round, Rounded, Type, Unary, Value, Values};
 
 use crate::call::{Call, Expansion, Outcome};
 use crate::{Argument, Class, float, group, integer, relational};
@@ -149,8 +148,6 @@ fn at_least_32(ty: Type) -> Type {
 
 pub(crate) fn lookup(name: &str) -> Option<Expansion> {
     Some(match name {
-        "__devicelib_ConvertFToBF16INTEL" => |c| by_reference(c, Type::F32, to_bfloat),
-        "__devicelib_ConvertBF16ToFINTEL" => |c| by_reference(c, Type::I16, from_bfloat),
         _ if name.starts_with("ConvertFToBF16INTEL") || name.starts_with("intel_convert_bfloat16") => {
             |c| c.map(to_bfloat)
         }
@@ -199,11 +196,4 @@ pub(crate) fn around_bfloats(c: &mut Call, expansion: Expansion) -> Outcome {
     let narrow =
         |value| if gives_bfloat && c.b.ty(value).is_float() { expand::to_bfloat(c.b, value, None) } else { value };
     Ok(values.into_iter().map(narrow).collect())
-}
-
-/// SYCL's library passes the operand by reference.
-fn by_reference(c: &mut Call, ty: Type, conversion: fn(&mut Builder, [Value; 1]) -> Value) -> Outcome {
-    let (address, space) = c.pointer(0)?;
-    let x = c.b.load(Access::plain(space, ty.bytes()), address, ty);
-    Ok(smallvec![conversion(c.b, [x])])
 }

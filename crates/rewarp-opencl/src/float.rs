@@ -17,7 +17,7 @@ fn plain(name: &str) -> &str {
 
 pub(crate) fn lookup(name: &str) -> Option<Expansion> {
     Some(match plain(name) {
-        "divide" => |c| c.map_reals(|b, [x, y]| b.fdiv(x, y)),
+        "divide" | "fdiv" => |c| c.map_reals(|b, [x, y]| b.fdiv(x, y)),
         "recip" => |c| c.map_reals(|b, [x]| reciprocal(b, x)),
         "mad" | "fma" | "FmaKHR" => fma,
         "degrees" => |c| c.map_reals(|b, [x]| b.fmul(x, 1f64.to_degrees())),

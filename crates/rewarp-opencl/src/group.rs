@@ -198,7 +198,7 @@ pub fn fold_lanes(
     })[0]
 }
 
-fn shuffle(b: &mut Builder, members: Value, value: Value, lane: Value) -> Value {
+pub(crate) fn shuffle(b: &mut Builder, members: Value, value: Value, lane: Value) -> Value {
     let ty = b.ty(value);
     let bits = b.bitcast(value, ty.as_int());
     let mut word = |shift: u32| {

@@ -20,6 +20,7 @@ mod memory;
 
 mod printf;
 mod relational;
+mod sycl;
 mod work_item;
 
 use rewarp_ir::{Builder, Diagnostic, Module, Opaque, Space, Type, Values};
@@ -34,7 +35,7 @@ pub use self::linkage::{LINKABLE, export, import};
 pub use self::printf::{Specifier, constant_string, specifiers};
 pub use self::work_item::{builtin_variable, query_function};
 
-const FAMILIES: [fn(&str) -> Option<Expansion>; 12] = [
+const FAMILIES: [fn(&str) -> Option<Expansion>; 13] = [
     work_item::lookup,
     integer::lookup,
     float::lookup,
@@ -47,6 +48,7 @@ const FAMILIES: [fn(&str) -> Option<Expansion>; 12] = [
     image::lookup,
     printf::lookup,
     device::lookup,
+    sycl::lookup,
 ];
 
 fn lookup(name: &str) -> Option<Expansion> {

@@ -35,7 +35,9 @@ pub fn export(module: &mut Module, id: FunctionId, function: FunctionId, role: R
     let mut func = Function::new(&[]);
     let entry = func.entry;
     let mut b = Builder::new(&mut func, entry);
-    let args = call(&mut b, module, arguments, &[]);
+    // Older compilers pass a sampler as an `I32`.
+    let args = call(&mut b, module, arguments, &[]).into_iter().zip(&module.functions[function].signature.params);
+    let args: Values = args.map(|(arg, &ty)| b.resize(arg, ty, false)).collect();
     let results = call(&mut b, module, function, &args);
     if prototype.result != Declared::Void {
         let returned = Prototype { params: vec![prototype.result.clone()], result: Declared::Void };

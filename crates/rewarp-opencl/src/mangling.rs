@@ -5,6 +5,8 @@ use rewarp_ir::Opaque;
 use crate::Class;
 use crate::image::handle_named;
 
+/// How Intel's compiler names the mathematics that it may bound the error of.
+const ACCURATE: &str = "llvm.fpbuiltin.";
 /// Declarations nest a few levels at most.
 const DEPTH_LIMIT: u32 = 16;
 
@@ -27,7 +29,7 @@ pub(crate) struct Demangled<'a> {
 
 pub(crate) fn demangle(symbol: &str) -> Option<Demangled<'_>> {
     let Some(rest) = symbol.strip_prefix("_Z") else {
-        let is_builtin = symbol == "printf" || symbol.starts_with("__");
+        let is_builtin = symbol == "printf" || symbol.starts_with("__") || symbol.starts_with(ACCURATE);
         return is_builtin.then(|| Demangled {
             name: plain_name(symbol),
             result: Class::Signed,
@@ -49,6 +51,9 @@ pub(crate) fn demangle(symbol: &str) -> Option<Demangled<'_>> {
 
 /// Drops the prefixes of SPIR-V's spelling in LLVM IR, and the result type that it appends to some names.
 fn plain_name(name: &str) -> &str {
+    if let Some(rest) = name.strip_prefix(ACCURATE) {
+        return rest.split('.').next().unwrap_or(rest);
+    }
     let Some(name) = name.strip_prefix("__spirv_") else { return name };
     let name = name.strip_prefix("ocl_").unwrap_or(name);
     if name.contains("Convert") { name } else { name.split("_R").next().unwrap_or(name).trim_end_matches('_') }

@@ -19,9 +19,8 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
         _ if is_vector_access("vload") => load,
         _ if is_vector_access("vstore") => store,
         "prefetch" | "AssumeTrueKHR" => |_| Ok(Values::new()),
-        // SYCL's hooks for a profiler.
-        _ if name.starts_with("__itt_offload_") => |_| Ok(Values::new()),
-        "AbortKHR" => abort,
+
+        "AbortKHR" => |c| Ok(c.stop(Terminator::Trap(Trap::Trap))),
         "PtrEqual" | "PtrNotEqual" => |c| {
             let [x, y] = [c.pointer(0)?, c.pointer(1)?].map(|pointer| generic(c.b, pointer));
             let answer = if c.name == "PtrEqual" { c.b.eq(x, y) } else { c.b.ne(x, y) };
@@ -47,12 +46,6 @@ pub(crate) fn lookup(name: &str) -> Option<Expansion> {
         "GenericPtrMemSemantics" => |c| fence_flags(c, 8),
         _ => return None,
     })
-}
-
-fn abort(c: &mut Call) -> Outcome {
-    c.b.terminate(Terminator::Trap(Trap::Trap));
-    c.b.block = c.b.func.add_block();
-    Ok(Values::new())
 }
 
 /// `OpLoad` of a scalar or a vector, or `OpStore` of the argument `stored`.

@@ -86,6 +86,20 @@ fn lines_are_kept() {
 }
 
 #[test]
+fn lines_may_be_in_a_non_semantic_set() {
+    // As numbers, which older assemblers take too: `DebugSource` and `DebugLine`.
+    let text = source(
+        "!0x0006000c %void %text %set 35 %file",
+        &format!("!0x000a000c %void %at %set 103 %text %knob %knob %one %one\n {MULTIPLY}"),
+    );
+    let text =
+        text.replace("OpMemoryModel", "%set = OpExtInstImport \"NonSemantic.Shader.DebugInfo.100\"\n OpMemoryModel");
+    let module = load(&text).unwrap();
+    let position = module.positions.values().next_back().unwrap();
+    assert_eq!((&*position.file, position.line, position.column), ("source.cl", 5, 1));
+}
+
+#[test]
 fn aggregates_go_through_phis_switches_and_memory() {
     let declarations = "%record = OpTypeStruct %uint %uint2
         %private = OpTypePointer Function %record

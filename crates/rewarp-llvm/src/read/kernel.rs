@@ -9,7 +9,7 @@ use rewarp_opencl::{involves_sub_groups, plain_name};
 use super::function::{FunctionReader, one};
 use super::handle::{Node, Shape, Unit};
 use super::layout::{Flavour, Layout, Leaf};
-use super::linkage::opaque_parameter_of;
+use super::linkage::{opaque_parameter_of, parameter_text};
 use super::memory::Pointer;
 use super::{ReadOptions, Result, demangled, intrinsic};
 
@@ -46,7 +46,9 @@ pub fn annotation(unit: Unit, global: Node, key: &str) -> Option<u64> {
     })
 }
 
-fn bounds(function: Node) -> LaunchBounds {
+fn bounds(unit: Unit, function: Node) -> LaunchBounds {
+    const LOCAL_SIZE: u64 = 17;
+    let mode = execution_mode(unit, function, LOCAL_SIZE).and_then(|sizes| <[u64; 3]>::try_from(sizes).ok());
     let numbers = |name: &str| -> Option<Vec<u32>> {
         match function.string_attribute(name) {
             Some(list) => list.split(',').map(|number| number.trim().parse().ok()).collect(),
@@ -58,7 +60,9 @@ fn bounds(function: Node) -> LaunchBounds {
     let shape = |name| numbers(name).map(|numbers| [0, 1, 2].map(|axis| numbers.get(axis).copied().unwrap_or(1)));
     let number = |name| numbers(name)?.first().copied();
     LaunchBounds {
-        required_threads: shape("nvvm.reqntid").or(shape("reqd_work_group_size")),
+        required_threads: shape("nvvm.reqntid")
+            .or(shape("reqd_work_group_size"))
+            .or(mode.map(|sizes| sizes.map(|size| size as u32))),
         max_threads: shape("nvvm.maxntid").or(shape("max_work_group_size")),
         min_blocks: number("nvvm.minctasm"),
         max_registers: number("nvvm.maxnreg"),
@@ -125,7 +129,7 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
     }
     let mut entry = Entry {
         function,
-        kernel: Kernel { parameters: Vec::new(), bounds: bounds(function) },
+        kernel: Kernel { parameters: Vec::new(), bounds: bounds(layout.unit, function) },
         sub_group,
         passing: Vec::new(),
     };
@@ -169,8 +173,10 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
             ))
             .help("put the large ones in device memory, and pass pointers"));
         }
-        let name =
-            Some(parameter.name()).filter(|name| !name.is_empty()).unwrap_or_else(|| format!("parameter{position}"));
+        let name = parameter_text(function, "kernel_arg_name", position)
+            .or(Some(parameter.name()))
+            .filter(|name| !name.is_empty())
+            .unwrap_or_else(|| format!("parameter{position}"));
         entry.kernel.parameters.push(Parameter { name, offset: offset as u32, size: size as u32, align, kind });
     }
     Ok(entry)

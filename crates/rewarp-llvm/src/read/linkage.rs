@@ -3,8 +3,8 @@
 use llvm_sys::{LLVMLinkage, LLVMOpcode};
 use rewarp_abi::ImageType;
 use rewarp_ir::{
-    AddressSpace, Body, Declared, Diagnostic, FunctionData, FunctionId, Kernel, Link, Opaque, Prototype, Role,
-    Signature, VariableId,
+    AddressSpace, Body, Declared, Diagnostic, FunctionData, FunctionId, Kernel, Link, Opaque, PARAMETER_METADATA,
+    Prototype, Role, Signature, VariableId,
 };
 use rewarp_opencl::{export, feature_of, feature_of_type, handle_named, import, opaque_parameter, plain_name};
 use rustc_hash::FxHashSet;
@@ -38,9 +38,14 @@ pub fn opaque_type(ty: Ty) -> Option<Opaque> {
     })
 }
 
+/// What a kernel's metadata of this kind says about a parameter.
+pub fn parameter_text(function: Node, kind: &str, position: usize) -> Option<String> {
+    function.metadata(kind)?.operands().get(position)?.as_string()
+}
+
 /// Older compilers pass opaque types as pointers, and samplers as integers. A kernel's metadata may say what they are.
 fn described(function: Node, position: usize) -> Option<Opaque> {
-    let word = |kind| function.metadata(kind)?.operands().get(position)?.as_string();
+    let word = |kind| parameter_text(function, kind, position);
     let access = word("kernel_arg_access_qual").unwrap_or_default();
     if word("kernel_arg_type_qual").is_some_and(|qualifiers| qualifiers.contains("pipe")) {
         return Some(Opaque::Pipe { writes: access == "write_only" });
@@ -171,6 +176,13 @@ impl<'m> Reader<'_, 'm> {
         let prototype = self.layout.prototype(function)?;
         self.site = None;
         let callee = self.function(function)?;
+        for kind in PARAMETER_METADATA {
+            let texts: Option<Vec<String>> =
+                (0..prototype.params.len()).map(|position| parameter_text(function, kind, position)).collect();
+            if let (Some(linkage), Some(texts)) = (&mut self.module.linkage, texts) {
+                linkage.metadata.insert((id, kind), texts);
+            }
+        }
         export(&mut self.module, id, callee, role, prototype);
         Ok(())
     }

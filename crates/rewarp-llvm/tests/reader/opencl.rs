@@ -1,6 +1,7 @@
 //! The SPIR flavour's built-ins and opaque types.
 
 use rewarp_abi::{ImageType, ParameterKind};
+use rewarp_testing::Evaluator;
 
 use crate::{read, run, whole_kernel};
 
@@ -77,4 +78,44 @@ fn another_size_of_sub_group_is_refused_only_where_it_matters() {
     assert!(read(&format!("{kernel} ret void }}")).is_ok());
     let asks = format!("{kernel} call i32 @_Z16get_sub_group_idv()\n ret void }} declare i32 @_Z16get_sub_group_idv()");
     assert!(read(&asks).unwrap_err().message.contains("requires sub-groups of 8"));
+}
+
+#[test]
+fn sycls_device_library_is_there() {
+    let convert = "@__devicelib_ConvertBF16ToFINTELVec2";
+    check(
+        &format!("declare void {convert}($, $)"),
+        &format!("call void {convert}($ %p, $ %p)"),
+        &[0, 0, 1, 2, 0, 0, 3, 4],
+    );
+    let constant = "@_Z37__sycl_getScalar2020SpecConstantValueIsET_PKcPKvS4_";
+    let body = format!(
+        "%q = getelementptr i8, $ %p, i8 4; %v = call i16 {constant}($ null, $ %q, $ null); store i16 %v, $ %p"
+    );
+    check(&format!("declare i16 {constant}($, $, $)"), &body, &[5, 6, 3]);
+    let body = "%v = call float @llvm.fpbuiltin.fdiv.f32(float 6.0, float 2.0); store float %v, $ %p";
+    check("declare float @llvm.fpbuiltin.fdiv.f32(float, float)", body, &[0, 0, 0x40, 0x40]);
+}
+
+#[test]
+fn intels_shuffles_wrap_into_their_other_operand() {
+    let text = r#"target triple = "spir64"
+        declare i8 @_Z30__spirv_SubgroupBlockReadINTELIhET_PU3AS1Kh($)
+        declare void @_Z31__spirv_SubgroupBlockWriteINTELIDv2_hEvPU3AS1hT_($, <2 x i8>)
+        declare i8 @_Z32__spirv_SubgroupShuffleDownINTELhhj(i8, i8, i32)
+        declare i8 @_Z30__spirv_SubgroupShuffleUpINTELhhj(i8, i8, i32)
+        define spir_kernel void @test($ %p) {
+            %own = call i8 @_Z30__spirv_SubgroupBlockReadINTELIhET_PU3AS1Kh($ %p)
+            %other = add i8 %own, 100
+            %down = call i8 @_Z32__spirv_SubgroupShuffleDownINTELhhj(i8 %own, i8 %other, i32 2)
+            %up = call i8 @_Z30__spirv_SubgroupShuffleUpINTELhhj(i8 %other, i8 %own, i32 1)
+            %first = insertelement <2 x i8> poison, i8 %down, i32 0
+            %both = insertelement <2 x i8> %first, i8 %up, i32 1
+            call void @_Z31__spirv_SubgroupBlockWriteINTELIDv2_hEvPU3AS1hT_($ %p, <2 x i8> %both)
+            ret void
+        }"#;
+    let (memory, parameters) = ((0..64).collect(), Evaluator::GLOBAL.to_le_bytes().into());
+    let mut evaluator = Evaluator { module: None, memory, parameters };
+    evaluator.launch(&whole_kernel(&text.replace('$', "ptr addrspace(1)")), [1; 3], [32, 1, 1]);
+    assert_eq!(evaluator.memory, (2..32).chain([100, 101, 131]).chain(0..31).collect::<Vec<u8>>());
 }

@@ -10,10 +10,10 @@ use rewarp_opencl::Class;
 use rspirv::spirv::{Decoration, FunctionParameterAttribute, Op};
 use rustc_hash::FxHashMap;
 
-use super::Reader;
 use super::binary::{Id, Instruction};
 use super::constants::{Constant, Leaf};
 use super::types::Kind;
+use super::{DEBUG_LINE, DEBUG_NO_LINE, Reader};
 use crate::Outcome;
 
 /// A value of a SPIR-V type, as its leaves.
@@ -247,17 +247,26 @@ impl<'r, 'a> Body<'r, 'a> {
         Ok(())
     }
 
+    fn locate(&mut self, [file, line, column]: [u32; 3]) {
+        let position =
+            self.reader.strings.get(&file).map(|file| Position { file: file.clone(), line, column, inlined: None });
+        self.b.location.position = position.map(|position| self.reader.module.positions.push(position));
+    }
+
     fn step(&mut self, mut inst: Instruction, signature: &Signature) -> Outcome<()> {
         let label = match (inst.op, self.label) {
             (Op::Line, _) => {
-                let [file, line, column] = inst.take()?;
-                let position = self.reader.strings.get(&file).map(|file| Position {
-                    file: file.clone(),
-                    line,
-                    column,
-                    inlined: None,
-                });
-                self.b.location.position = position.map(|position| self.reader.module.positions.push(position));
+                self.locate(inst.take()?);
+                return Ok(());
+            }
+            (Op::ExtInst, _)
+                if let [_, _, set, number @ (DEBUG_LINE | DEBUG_NO_LINE), ref operands @ ..] = *inst.words
+                    && self.reader.is_debug_set(set) =>
+            {
+                self.b.location.position = None;
+                if let (DEBUG_LINE, &[file, line, _, column, ..]) = (number, operands) {
+                    self.locate([file, self.reader.number(line)? as u32, self.reader.number(column)? as u32]);
+                }
                 return Ok(());
             }
             (Op::NoLine, _) => {
@@ -343,6 +352,7 @@ impl<'r, 'a> Body<'r, 'a> {
             | Op::GroupWaitEvents
             | Op::ImageWrite
             | Op::AssumeTrueKHR
+            | Op::SubgroupBlockWriteINTEL
             | Op::CommitReadPipe
             | Op::CommitWritePipe
             | Op::GroupCommitReadPipe

@@ -1,7 +1,8 @@
 //! What a module shows to the outside, when it is to stay in OpenCL's formats.
 
 use rewarp_ir::{
-    AddressSpace, Declared, Diagnostic, FunctionData, FunctionId, Kernel, Link, Prototype, Role, Signature, Type,
+    AddressSpace, Declared, Diagnostic, FunctionData, FunctionId, Kernel, Link, PARAMETER_METADATA, Prototype, Role,
+    Signature, Type,
 };
 use rewarp_opencl::{Class, export, feature_of};
 use rspirv::spirv::{Decoration, LinkageType, Op, StorageClass};
@@ -41,6 +42,13 @@ impl Reader<'_> {
             LinkageType::Export => Link::Export,
             _ => Link::Merged,
         })
+    }
+
+    /// The Khronos translator keeps metadata in strings: its kind, the kernel, and for each parameter a text and a comma.
+    pub(super) fn note_metadata(&mut self, string: &str) {
+        if let Some((key, texts)) = string.rsplit_once('.').filter(|_| string.starts_with("kernel_arg_")) {
+            self.parameter_texts.insert(key.to_owned(), texts.split_terminator(',').map(str::to_owned).collect());
+        }
     }
 
     fn declared(&self, ty: Id) -> Outcome<Declared> {
@@ -99,6 +107,14 @@ impl Reader<'_> {
         }
         let (signature, body) = (Signature::default(), rewarp_ir::Body::External);
         let id = self.module.functions.push(FunctionData { name, signature, kernel: Some(kernel), body });
+        for kind in PARAMETER_METADATA {
+            let texts = self.parameter_texts.get(&format!("{kind}.{}", self.module.functions[id].name));
+            if let (Some(linkage), Some(texts)) =
+                (&mut self.module.linkage, texts.filter(|texts| texts.len() == prototype.params.len()))
+            {
+                linkage.metadata.insert((id, kind), texts.clone());
+            }
+        }
         export(&mut self.module, id, callee, role, prototype);
         Ok(id)
     }

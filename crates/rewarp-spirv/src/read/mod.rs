@@ -29,6 +29,10 @@ use crate::Outcome;
 
 /// The least architecture that has every operation which the reader can make.
 const TARGET: u32 = 70;
+// Instructions of `NonSemantic.Shader.DebugInfo`.
+const DEBUG_SOURCE: u32 = 35;
+const DEBUG_LINE: u32 = 103;
+const DEBUG_NO_LINE: u32 = 104;
 
 #[derive(Clone)]
 struct EntryPoint<'a> {
@@ -47,9 +51,11 @@ struct Reader<'a> {
     specialisation_ids: Vec<u32>,
     types: Types,
     constants: FxHashMap<Id, (Id, Constant)>,
-    /// The texts of `OpString` and `OpExtInstImport`.
+    /// The texts of `OpString` and `OpExtInstImport`, and the file of each `DebugSource`.
     strings: FxHashMap<Id, Arc<str>>,
     names: FxHashMap<Id, String>,
+    /// By the kind of metadata and the kernel.
+    parameter_texts: FxHashMap<String, Vec<String>>,
     /// Each from its decoration or mode on.
     decorations: FxHashMap<Id, Vec<Instruction<'a>>>,
     modes: FxHashMap<Id, Vec<Instruction<'a>>>,
@@ -156,7 +162,19 @@ impl<'a> Reader<'a> {
                     }
                 }
             }
-            Op::String | Op::ExtInstImport => drop(self.strings.insert(inst.word()?, inst.string()?.into())),
+            Op::String | Op::ExtInstImport => {
+                let (id, string) = (inst.word()?, inst.string()?);
+                self.note_metadata(&string);
+                self.strings.insert(id, string.into());
+            }
+            Op::ExtInst => {
+                if let [_, id, set, DEBUG_SOURCE, file, ..] = *inst.words
+                    && self.is_debug_set(set)
+                    && let Some(name) = self.strings.get(&file).cloned()
+                {
+                    self.strings.insert(id, name);
+                }
+            }
             Op::Name => drop(self.names.insert(inst.word()?, inst.string()?)),
             Op::Nop
             | Op::Capability
@@ -173,7 +191,6 @@ impl<'a> Reader<'a> {
             | Op::MemberDecorateString
             | Op::Line
             | Op::NoLine
-            | Op::ExtInst
             | Op::ExtInstWithForwardRefsKHR
             | Op::AliasDomainDeclINTEL
             | Op::AliasScopeDeclINTEL
@@ -201,6 +218,10 @@ impl<'a> Reader<'a> {
             op => return Err(Diagnostic::unsupported(format!("`Op{op:?}` is not supported outside a function"))),
         }
         Ok(())
+    }
+
+    fn is_debug_set(&self, set: Id) -> bool {
+        self.strings.get(&set).is_some_and(|name| name.starts_with("NonSemantic.Shader.DebugInfo."))
     }
 
     /// The operands of each such decoration of `id`.

@@ -19,8 +19,11 @@ const FOOTER: &str = "\nattributes #0 = { convergent nounwind }\n\n!opencl.ocl.v
 /// LLVM IR as text, which calls OpenCL C's built-ins by their mangled names.
 pub fn write_spir(source: Source, options: Options) -> Outcome<String> {
     let size = source.module.pointer_type().bits();
+    let given = source.module.linkage.iter().flat_map(|linkage| &linkage.metadata);
+    let given =
+        given.map(|(&(id, kind), texts)| ((source.module.functions[id].name.clone(), kind), texts.clone())).collect();
     let module = build(source, options, true)?;
-    let mut writer = Writer::new(&module, size);
+    let mut writer = Writer::new(&module, size, given);
     let mut text = format!("target datalayout = \"e-p:{size}:{size}-i64:64-{VECTOR_LAYOUT}-G1\"\n");
     text += &format!("target triple = \"{}-unknown-unknown\"\n\n", if size == 32 { "spir" } else { "spir64" });
     text.extend(module.types_global_values.iter().filter_map(|inst| writer.variable(inst)));
@@ -28,9 +31,14 @@ pub fn write_spir(source: Source, options: Options) -> Outcome<String> {
     Ok(format!("{text}\n{}{FOOTER}", String::from_iter(writer.declarations)))
 }
 
+/// What the source said about each parameter, by the kernel and the kind of metadata.
+type Metadata = FxHashMap<(String, &'static str), Vec<String>>;
+
 struct Writer<'m> {
     /// The width of `size_t`.
     size_bits: u32,
+    given: Metadata,
+    names: FxHashMap<Word, &'m str>,
     definitions: FxHashMap<Word, &'m Instruction>,
     decorations: FxHashMap<(Word, Decoration), &'m [Operand]>,
     kernels: FxHashMap<Word, &'m str>,
@@ -63,16 +71,27 @@ fn quoted(bytes: impl IntoIterator<Item = u8>) -> String {
     format!("\"{}\"", String::from_iter(bytes.into_iter().map(spell)))
 }
 
+/// A string in metadata.
+fn string(text: &str) -> String {
+    format!("!{}", quoted(text.bytes()))
+}
+
 fn list(items: impl IntoIterator<Item = String>) -> String {
     Vec::from_iter(items).join(", ")
 }
 
 impl<'m> Writer<'m> {
-    fn new(module: &'m dr::Module, size_bits: u32) -> Writer<'m> {
+    fn new(module: &'m dr::Module, size_bits: u32, given: Metadata) -> Writer<'m> {
         let decoration =
             |inst: &'m Instruction| ((id(inst, 0), inst.operands[1].unwrap_decoration()), &inst.operands[2..]);
         Writer {
             size_bits,
+            given,
+            names: module
+                .debug_names
+                .iter()
+                .map(|inst| (id(inst, 0), inst.operands[1].unwrap_literal_string()))
+                .collect(),
             definitions: module.all_inst_iter().filter_map(|inst| Some((inst.result_id?, inst))).collect(),
             decorations: module.annotations.iter().map(decoration).collect(),
             kernels: module
@@ -236,9 +255,22 @@ impl<'m> Writer<'m> {
     fn metadata(&self, kernel: Word, parameters: &[Word], modes: &[Instruction]) -> String {
         let descriptions: Vec<_> = parameters.iter().map(|&parameter| self.describe(self.type_of(parameter))).collect();
         let mut text = String::new();
-        for (kind, column) in [("addr_space", 0), ("access_qual", 1), ("type", 2), ("base_type", 2), ("type_qual", 3)] {
-            text += &format!(" !kernel_arg_{kind} !{{{}}}", list(descriptions.iter().map(|row| row[column].clone())));
+        for (kind, column) in [
+            ("kernel_arg_addr_space", 0),
+            ("kernel_arg_access_qual", 1),
+            ("kernel_arg_type", 2),
+            ("kernel_arg_base_type", 2),
+            ("kernel_arg_type_qual", 3),
+        ] {
+            let given = self.given.get(&(self.kernels[&kernel].to_owned(), kind));
+            let entry =
+                |(at, row): (usize, &[String; 4])| given.map_or(row[column].clone(), |texts| string(&texts[at]));
+            text += &format!(" !{kind} !{{{}}}", list(descriptions.iter().enumerate().map(entry)));
         }
+        text += &format!(
+            " !kernel_arg_name !{{{}}}",
+            list(parameters.iter().map(|id| string(self.names.get(id).unwrap_or(&""))))
+        );
         for mode in modes.iter().filter(|mode| id(mode, 0) == kernel) {
             let name = match mode.operands[1].unwrap_execution_mode() {
                 ExecutionMode::LocalSize => "reqd_work_group_size",
@@ -273,12 +305,7 @@ impl<'m> Writer<'m> {
             _ => (0, "none", self.type_name(ty)),
         };
         let qualifiers = if ty.class.opcode == Op::TypePipe { "pipe" } else { "" };
-        [
-            format!("i32 {space}"),
-            format!("!\"{access}\""),
-            format!("!{}", quoted(name.bytes())),
-            format!("!\"{qualifiers}\""),
-        ]
+        [format!("i32 {space}"), string(access), string(&name), string(qualifiers)]
     }
 
     fn type_name(&self, ty: &Instruction) -> String {

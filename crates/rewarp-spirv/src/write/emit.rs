@@ -18,7 +18,7 @@ use super::output::{Output, ids, plain};
 use crate::Outcome;
 
 const PARAMETER_LIMIT: usize = 254;
-const NAME_LIMIT: usize = 1 << 17;
+pub(super) const NAME_LIMIT: usize = 1 << 17;
 
 /// An image's or a sampler's parameter, which is no number in SPIR-V.
 #[derive(Clone, Copy)]
@@ -134,7 +134,10 @@ impl<'a> Emitter<'a> {
         self.out.module.functions.push(function);
         match declaration.map(|(role, _)| *role) {
             Some(Role::Function(link)) => self.out.link(id, &self.kernel.name, link)?,
-            Some(Role::Kernel(sub_group)) => self.entry_point(id, sub_group),
+            Some(Role::Kernel(sub_group)) => {
+                self.entry_point(id, sub_group);
+                self.describe_parameters();
+            }
             _ => self.entry_point(id, None),
         }
         Ok(())

@@ -1,12 +1,14 @@
 //! Spells imports, exports, and the calls that stay OpenCL's own instructions.
 
-use rewarp_ir::{Declared, Diagnostic, FunctionId, InstData, Link, Module, Prototype, Role, Space, Symbol, Type};
+use rewarp_ir::{
+    Declared, Diagnostic, FunctionId, InstData, Link, Module, PARAMETER_METADATA, Prototype, Role, Space, Symbol, Type,
+};
 use rspirv::dr::{self, Instruction, Operand};
 use rspirv::grammar::INSTRUCTION_TABLE;
 use rspirv::spirv::{BuiltIn, Capability, Decoration, FunctionControl, LinkageType, Op, Word};
 use rustc_hash::FxHashMap;
 
-use super::emit::{Emitter, check_limits};
+use super::emit::{Emitter, NAME_LIMIT, check_limits};
 use super::output::{Output, ids, plain};
 use crate::Outcome;
 
@@ -89,6 +91,25 @@ impl Output {
 }
 
 impl Emitter<'_> {
+    /// Keeps what the source said about a kernel's parameters, in the Khronos translator's strings.
+    pub fn describe_parameters(&mut self) {
+        let data = &self.module.functions[self.kernel.id];
+        for (parameter, &id) in data.kernel.iter().flat_map(|kernel| &kernel.parameters).zip(&self.parameters) {
+            self.out.name(id, &parameter.name);
+        }
+        for kind in PARAMETER_METADATA {
+            let Some(texts) =
+                self.module.linkage.as_ref().and_then(|linkage| linkage.metadata.get(&(self.kernel.id, kind)))
+            else {
+                continue;
+            };
+            let string = texts.iter().fold(format!("{kind}.{}.", data.name), |string, text| string + text + ",");
+            if !texts.is_empty() && string.len() < NAME_LIMIT && !string.contains('\0') {
+                self.out.declare(Op::String, None, vec![string.into()]);
+            }
+        }
+    }
+
     /// Gives the results their values.
     pub fn declared_call(&mut self, name: &str, (role, prototype): &(Role, Prototype), data: &InstData) -> Outcome<()> {
         let (mut args, mut results) = (data.args.iter(), data.results.iter());
