@@ -2,12 +2,12 @@
 
 use std::mem::offset_of;
 
-use rewarp_abi::{Launch, SegmentThreads, Status, ThreadBlock, WARP_SIZE};
-
+use rewarp_abi::{Effort, Launch, SegmentThreads, Status, ThreadBlock, WARP_SIZE};
 use rewarp_ir::{Binary, Block, Builder, Function, Module, Odds, Terminator, Type, Unary, Value, Values, Variable};
 use smallvec::smallvec;
 
 use crate::Target;
+use crate::bystanders::threads_needed;
 use crate::extract::Body;
 use crate::frame::{Frame, Input, Record, field_address, host_access};
 use crate::order::{coordinates, ordered_thread};
@@ -202,13 +202,16 @@ impl Program<'_> {
         let Choice { group, effort, is_impersonal } = choose(self.plan, segment, &body, self.target);
         let inputs: Vec<Value> = body.inputs.0.iter().map(|input| input.load(b)).collect();
         let (shared, frame_base) = (Input::SHARED.load(b), Input::Address(Record::Frame).load(b));
+        let threads = self.thread_count(b);
+        let is_plain = segment.is_whole && !self.reads_live(group);
+        let may_skip = is_plain && segment.is_direct && effort == Effort::Full && !self.target.variant.debug;
+        let needed = may_skip.then(|| threads_needed(b, &body.func, &inputs, threads)).flatten();
         let mut successors = Vec::new();
         let mut run = |b: &mut Builder, threads: Threads| {
-            let first = threads.first;
             if self.target.variant.debug {
-                self.show_thread(b, first);
+                self.show_thread(b, threads.first);
             }
-            let mut leave = |b: &mut Builder, next: Option<usize>, words: &[Value]| {
+            let mut leave = |b: &mut Builder, next: Option<usize>, first: Value, words: &[Value]| {
                 successors.extend(next.filter(|next| !successors.contains(next)));
                 if next.is_some() || !is_impersonal {
                     self.leave(b, segment, next, first, words);
@@ -229,9 +232,8 @@ impl Program<'_> {
         if is_impersonal {
             let first = b.constant(Type::I32, 0);
             run(b, Threads { first, words: None });
-        } else if segment.is_whole && !self.reads_live(group) {
-            let threads = self.thread_count(b);
-            count(b, threads, group.width(), |b, first| run(b, Threads { first, words: None }));
+        } else if is_plain {
+            count(b, needed.unwrap_or(threads), group.width(), |b, first| run(b, Threads { first, words: None }));
         } else {
             self.for_each_group(b, if segment.is_whole { LIVE } else { ready(index) }, group, run);
         }

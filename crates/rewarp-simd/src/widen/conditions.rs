@@ -95,6 +95,14 @@ impl Widener<'_, '_> {
     /// True only if `condition` is `wanted` in every lane; it may be false even then.
     pub(super) fn surely_all(&mut self, condition: Value, wanted: bool) -> Value {
         self.by_scalars(condition, wanted, SEARCH_DEPTH).unwrap_or_else(|| {
+            // A uniform half, such as a loop's limit, need not be spread over the lanes.
+            let op = if wanted { Binary::And } else { Binary::Or };
+            let halves =
+                self.source.operands_of(condition, Op::Binary(op)).filter(|_| self.at_hand.contains_key(&condition));
+            if let Some(&[a, b]) = halves.filter(|halves| halves.iter().any(|&half| self.shape(half).is_uniform())) {
+                let [a, b] = [a, b].map(|half| self.surely_all(half, wanted));
+                return self.b.and(a, b);
+            }
             let masks = self.vectors(condition);
             if wanted {
                 return self.all(&masks);

@@ -17,6 +17,7 @@ mod neighbours;
 mod patterns;
 mod products;
 mod records;
+mod restart;
 mod values;
 mod warp;
 
@@ -60,8 +61,8 @@ pub struct Threads {
     pub words: Option<Values>,
 }
 
-/// Sends lanes, given as words, to another segment, or ends them.
-pub type Leave<'a> = dyn FnMut(&mut Builder, Option<usize>, &[Value]) + 'a;
+/// Sends lanes, given as the first one's thread and words, to another segment, or ends them.
+pub type Leave<'a> = dyn FnMut(&mut Builder, Option<usize>, Value, &[Value]) + 'a;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Version {
@@ -93,6 +94,8 @@ struct Widener<'a, 'f> {
     labels: FxHashMap<Label, Block>,
     unwritten: Vec<Label>,
     end: Block,
+    /// Takes the place of the masked version, if the group can start again.
+    restart: Option<Block>,
     /// Values pass between blocks in variables, which the versions share where their shapes agree.
     variables: FxHashMap<(Value, Version), Vec<Variable>>,
     /// The lanes that wait at each block, by part.
@@ -123,7 +126,7 @@ enum Uses {
 }
 
 /// Goes on in a new block once the group has left the segment.
-pub fn widen<'a>(b: &mut Builder, body: &mut Body, context: Context<'a>, threads: Threads, leave: &'a mut Leave<'a>) {
+pub fn widen(b: &mut Builder, body: &mut Body, context: Context, threads: Threads, leave: &mut Leave) {
     let (group, target) = (context.group, context.target);
     let analyse = |body: &Body, level| Flow::new(&body.func, level, &body.input_shapes, target.most_threads());
     let is_thorough = context.effort == Effort::Full;
@@ -142,7 +145,34 @@ pub fn widen<'a>(b: &mut Builder, body: &mut Body, context: Context<'a>, threads
     };
     let only_wraps_leave = threads.words.is_none()
         && full.as_ref().is_some_and(|flow| flow.order.iter().all(|&block| agrees(flow, block)));
-    let masked = analyse(body, Level::Masked { group, speculates: !only_wraps_leave });
+    let piece = full.as_ref().and_then(|flow| restart::piece(source, flow, group));
+    let restart = piece.map(|_| b.func.add_block());
+    let (first, words) = (threads.first, threads.words.clone());
+    let versions = Versions { full: full.as_ref(), restart, only_wraps_leave };
+    write(b, body, Context { frame: context.frame, ..context }, Threads { first, words }, leave, versions);
+    if let Some((piece, restart)) = piece.zip(restart) {
+        let end = std::mem::replace(&mut b.block, restart);
+        restart::for_each_piece(b, [group, piece], threads, |b, threads| {
+            let context = Context { group: piece, frame: context.frame, ..context };
+            write(b, body, context, threads, leave, Versions { full: None, restart: None, only_wraps_leave });
+        });
+        b.jump(end);
+        b.block = end;
+    }
+}
+
+/// What to write; see the fields of [`Widener`].
+struct Versions<'a> {
+    full: Option<&'a Flow>,
+    restart: Option<Block>,
+    only_wraps_leave: bool,
+}
+
+fn write(b: &mut Builder, body: &Body, context: Context, threads: Threads, leave: &mut Leave, versions: Versions) {
+    let (Versions { full, restart, only_wraps_leave }, source, group) = (versions, &body.func, context.group);
+    let level = Level::Masked { group, speculates: !only_wraps_leave };
+    let masked = Flow::new(source, level, &body.input_shapes, context.target.most_threads());
+    let is_thorough = context.effort == Effort::Full;
     let liveness = liveness(source, &masked, group);
     let mut uses = SecondaryMap::new();
     for &block in &masked.order {
@@ -161,14 +191,15 @@ pub fn widen<'a>(b: &mut Builder, body: &mut Body, context: Context<'a>, threads
         context: Context { ..context },
         group,
         first_thread: threads.first,
-        leave: &mut |b, next, words| leave(b, next, words),
-        full: full.as_ref(),
+        leave: &mut |b, next, first, words| leave(b, next, first, words),
+        full,
         masked: &masked,
         liveness: &liveness,
         uses,
         labels,
         unwritten,
         end,
+        restart,
         variables,
         arrivals,
         version: Version::Masked,

@@ -170,6 +170,41 @@ impl Generator {
         format!("{index} {address} mov.u32 %b, 9; {guard}ld.global.{load}, [%d]; xor.b32 {to}, {to}, %b;")
     }
 
+    /// Reads neighbouring elements one at a time, in any order.
+    fn neighbours(&mut self, level: Level) -> String {
+        let (to, stride) = (self.target(level), self.random.pick(&[1, 2, 3, 4, 8, 9]));
+        let index = match self.random.one_in(2) {
+            true => format!("mul.lo.u32 %a, {}, {stride}; and.b32 %a, %a, 511;", self.register(level)),
+            false => format!("and.b32 %a, {}, 63; mul.lo.u32 %a, %a, {stride};", self.register(level)),
+        };
+        let ((bytes, ty), count) =
+            (self.random.pick(&[(4, "u32"), (4, "u32"), (2, "u16"), (1, "u8")]), 2 + self.random.below(8));
+        let first = self.random.below(count);
+        let read =
+            |step| format!("ld.global.{ty} %b, [%d+{}]; mad.lo.u32 {to}, {to}, 3, %b;", (first + step) % count * bytes);
+        format!("{index} mad.wide.u32 %d, %a, {bytes}, %in; {}", (0..count).map(read).collect::<String>())
+    }
+
+    /// Writes and reads this thread's own words, at fixed places.
+    fn own_fields(&mut self) -> String {
+        let access = |_| {
+            let (register, offset) = (self.target(Level::Thread), 4 * self.random.below(4));
+            match self.random.below(6) {
+                0 => format!("ld.global.u32 {register}, [%own+{offset}];"),
+                1 => format!("st.global.u16 [%own+{offset}], {register};"),
+                _ => format!("st.global.u32 [%own+{offset}], {register};"),
+            }
+        };
+        (0..6).map(access).collect()
+    }
+
+    /// Only the first threads work between two barriers.
+    fn first_threads(&mut self) -> String {
+        let (test, bound) = (self.random.pick(&["lt.s32", "lt.u32", "le.s32", "eq.u32"]), self.operand(Level::Block));
+        let from = self.register(Level::Thread);
+        format!("barrier.sync 0; setp.{test} %p, %t, {bound}; @%p st.global.u32 [%own+4], {from}; barrier.sync 0;")
+    }
+
     /// Reads or writes one of four words that only this thread uses.
     fn own_memory(&mut self) -> String {
         let (level, register) = (self.level_from(Level::Block), self.target(Level::Thread));
@@ -302,7 +337,7 @@ impl Generator {
 
     fn statement(&mut self, place: &Place) -> Statement {
         let level = self.level_from(place.level);
-        let text = match (self.random.below(24), &place.members, place.within) {
+        let text = match (self.random.below(27), &place.members, place.within) {
             (0..3, ..) if place.depth < 3 => return Statement { pieces: self.branch(place) },
             (3..6, ..) if place.depth < 3 => return Statement { pieces: self.cycle(place) },
             (6..9, ..) => self.load(level),
@@ -322,6 +357,9 @@ impl Generator {
             (20, ..) if self.random.one_in(4) => {
                 format!("and.b32 %a, {}, 3; call ({}), recurse, (%a);", self.register(level), self.target(level))
             }
+            (21, ..) => self.neighbours(level),
+            (22, ..) => self.own_fields(),
+            (23, ..) if place.level == Level::Block => self.first_threads(),
             _ => self.arithmetic(level),
         };
         Statement { pieces: vec![(text, Vec::new())] }

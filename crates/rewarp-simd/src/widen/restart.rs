@@ -1,0 +1,83 @@
+//! Where the full version can only fail before it has done anything, the group starts again in narrow pieces.
+//! The masked version is then written for one piece, which leaves LLVM far less to compile.
+
+use cranelift_entity::SecondaryMap;
+use rewarp_abi::WARP_SIZE;
+use rewarp_ir::{Block, Builder, Function, Machine, Op, Terminator, Type};
+use smallvec::smallvec;
+
+use super::Threads;
+use crate::flow::Flow;
+use crate::shape::{Group, low_mask};
+use crate::suspend::LOCKSTEP;
+use crate::width::needs_whole_warps;
+
+/// The most that threads may have done on their way to a place.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    #[default]
+    Arithmetic,
+    /// It can be done twice, at a cost. That suits an extension that wraps, but not a bounds check, which often fails.
+    Work,
+    Effects,
+}
+
+fn progress_of(op: Op) -> Progress {
+    match op {
+        _ if op.is_pure() => Progress::Arithmetic,
+        Op::Machine(Machine::Prefetch | Machine::RequireAligned) | Op::Warp(_) | LOCKSTEP => Progress::Work,
+        _ if op.is_removable() => Progress::Work,
+        _ => Progress::Effects,
+    }
+}
+
+/// The piece, if `group` can start again. `flow` is the full version's.
+pub(super) fn piece(func: &Function, flow: &Flow, group: Group) -> Option<Group> {
+    let is_lockstep = func.instructions().any(|data| needs_whole_warps(data.op));
+    let piece = Group { parts: if is_lockstep { WARP_SIZE / group.lanes } else { 1 }, ..group };
+    let insts = |block: Block| func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]);
+    let mut on_entry: SecondaryMap<Block, Progress> = SecondaryMap::new();
+    for &block in &flow.order {
+        // Any turn of a loop may follow a whole turn of the outermost one.
+        if let Some(header) = flow.loops.around(block).last().map(|id| flow.loops.header(id)) {
+            on_entry[header] =
+                insts(block).map(|data| progress_of(data.op)).fold(on_entry[header].max(Progress::Work), Ord::max);
+        }
+    }
+    for &block in &flow.order {
+        let mut progress = on_entry[block];
+        for data in insts(block) {
+            if progress == Progress::Effects && data.results.first().is_some_and(|&result| flow.speculative[result]) {
+                return None;
+            }
+            progress = progress.max(progress_of(data.op));
+        }
+        let ends = |next: Block| func.blocks[next].insts.is_empty() && func.blocks[next].terminator == Terminator::Exit;
+        let agrees = func.blocks[block].terminator.operands().iter().all(|&it| flow.shape(it).is_uniform());
+        (agrees || progress == Progress::Arithmetic && func.successors(block).any(ends)).then_some(())?;
+        func.successors(block).for_each(|next| on_entry[next] = on_entry[next].max(progress));
+    }
+    (piece.parts < group.parts).then_some(piece)
+}
+
+/// Runs the pieces that have any of the group's threads.
+pub(super) fn for_each_piece(
+    b: &mut Builder,
+    [group, piece]: [Group; 2],
+    threads: Threads,
+    mut run: impl FnMut(&mut Builder, Threads),
+) {
+    let (zero, all) = (b.constant(Type::I32, 0), b.constant(Type::I32, -1));
+    b.repeat(&[zero], |b, state| {
+        let (place, shift) = (b.shr_u(state[0], WARP_SIZE.ilog2()), b.and(state[0], WARP_SIZE - 1));
+        let bits = threads.words.iter().flatten().enumerate().fold(all, |found, (index, &word)| {
+            let (is_here, shifted) = (b.eq(place, index), b.shr_u(word, shift));
+            b.select(is_here, shifted, found)
+        });
+        let (bits, first) = (b.and(bits, low_mask(piece.width() as u32)), b.add(threads.first, state[0]));
+        let has_some = b.ne(bits, 0);
+        b.when(has_some, |b| run(b, Threads { first, words: Some(smallvec![bits]) }));
+        let next = b.add(state[0], piece.width());
+        (smallvec![next], b.lt_u(next, group.width()))
+    });
+}
