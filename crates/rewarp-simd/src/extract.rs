@@ -13,7 +13,7 @@ use rewarp_ir::{Binary, Block, Builder, Definition, Edge, Function, Op, Terminat
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Target;
-use crate::frame::{Frame, Input, Inputs, Record, host_access};
+use crate::frame::{Frame, Input, Inputs, OWN_SLOT, Record, host_access};
 use crate::segments::{Plan, Segment};
 use crate::shape::Affine;
 use crate::suspend::REMINDER;
@@ -227,7 +227,7 @@ impl<'a> Extraction<'a, '_> {
             }
             (Some(&Slot::PerThread(offset)), _) => {
                 let address = self.inputs.own_element(&mut self.b, Record::Frame, offset, stored_type(ty));
-                self.b.load(host_access(1), address, stored_type(ty))
+                self.b.load(OWN_SLOT, address, stored_type(ty))
             }
             (None, Some(data)) => {
                 let args: Values = data.args.iter().map(|&arg| self.fetch(arg)).collect();
@@ -263,7 +263,7 @@ impl<'a> Extraction<'a, '_> {
                 }
             };
             let value = self.b.resize(value, ty, false);
-            self.b.store(host_access(1), address, value);
+            self.b.store(OWN_SLOT, address, value);
         }
         let next = source.plan.owners[edge.target];
         let point =

@@ -3,7 +3,9 @@
 use std::mem::offset_of;
 
 use rewarp_abi::{Launch, SERVICE_WORDS, SegmentThreads, ThreadBlock};
-use rewarp_ir::{Access, Builder, Function, Op, Space, Special, Type, Value};
+use rewarp_ir::{Access, Builder, Function, Op, Ordering, Scope, Space, Special, Type, Value};
+
+use crate::width::WIDEST;
 
 const CACHE_LINE: u32 = 64;
 
@@ -39,8 +41,9 @@ impl Frame {
         *self.service_words.insert(offset)
     }
 
+    /// Includes room for the idle lanes of a last group.
     pub fn bytes(&self) -> u32 {
-        self.bytes.max(CACHE_LINE)
+        self.bytes.saturating_add(8 * WIDEST as u32)
     }
 }
 
@@ -98,6 +101,9 @@ pub fn field_address(b: &mut Builder, record: Record, offset: usize) -> Value {
 pub fn host_access(align: u32) -> Access {
     Access::plain(Space::Global, align)
 }
+
+/// To an array in the frame with an element for each thread, which no other core sees. No reader makes such an access.
+pub const OWN_SLOT: Access = Access { space: Space::Global, align: 0, ordering: Ordering::Plain, scope: Scope::Block };
 
 /// What each parameter of a thread's function stands for.
 #[derive(Clone, Default)]

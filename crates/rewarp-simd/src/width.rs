@@ -40,7 +40,7 @@ const MOST_SPILLED: usize = 320;
 const STRETCH: usize = 64;
 /// The budget, in percent, of a loop that either of those holds back.
 const LOOP_ALLOWANCE: usize = 250;
-const WIDEST: usize = 128;
+pub const WIDEST: usize = 128;
 
 pub struct Choice {
     pub group: Group,

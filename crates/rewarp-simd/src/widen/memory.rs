@@ -1,15 +1,18 @@
 //! Loads and stores: scalar for one address, by patterns for affine ones, and else by gathers and scatters.
 
+use rewarp_ir::analysis::possible_bits;
 use rewarp_ir::{Access, Binary, Builder, InstData, Machine, Odds, Op, Space, Type, Unary, Value, Values};
 use smallvec::smallvec;
 
 use super::Widener;
 use super::patterns::Pattern;
-use crate::frame::host_access;
+use crate::frame::{OWN_SLOT, host_access};
 use crate::shape::{Affine, Group};
 
 /// Offsets further apart than this are left to gathers.
 const FARTHEST: i64 = 1 << 30;
+/// Every block has more shared memory than this behind it, whatever it asked for.
+const SURELY_SHARED: u64 = 1 << 16;
 
 pub(super) fn is_compact(shape: &Affine, group: Group, ty: Type) -> bool {
     let (least, most) = shape.range(0..group.width(), ty);
@@ -35,11 +38,19 @@ pub(super) struct Transfer {
     pub streams: bool,
     /// The elements were separate accesses, so a lane may start just one element after the last.
     pub may_overlap: bool,
+    /// Whatever lies among the lanes is there, and is this core's alone, so it needs no mask.
+    pub is_private: bool,
 }
 
 impl Widener<'_, '_> {
     fn host_address(&mut self, space: Space, address: Value) -> Value {
         if space == Space::Shared { shared_address(&mut self.b, self.context.shared, address) } else { address }
+    }
+
+    fn is_private(&self, access: Access, address: Value) -> bool {
+        let is_within =
+            access == OWN_SLOT || access.space == Space::Shared && possible_bits(self.source, address) < SURELY_SHARED;
+        is_within && self.shape(address).affine().is_some()
     }
 
     /// Only other cores need more than program order.
@@ -50,16 +61,12 @@ impl Widener<'_, '_> {
     pub(super) fn load(&mut self, access: Access, data: &InstData) {
         let (address, ty, count) = (data.args[0], self.source.ty(data.results[0]), data.results.len());
         let Some(shape) = self.shape(data.results[0]).affine() else {
+            let (may_overlap, is_private) =
+                (count > 1 && u32::from(access.align) <= ty.bytes(), self.is_private(access, address));
             let loaded = self.transfer(
                 access,
                 address,
-                &Transfer {
-                    ty,
-                    count,
-                    stored: None,
-                    streams: false,
-                    may_overlap: count > 1 && u32::from(access.align) <= ty.bytes(),
-                },
+                &Transfer { ty, count, stored: None, streams: false, may_overlap, is_private },
             );
             return data
                 .results
@@ -95,6 +102,7 @@ impl Widener<'_, '_> {
                     stored,
                     streams: data.op == Op::Machine(Machine::StreamStore),
                     may_overlap: false,
+                    is_private: self.is_private(access, address),
                 },
             );
             return;

@@ -187,7 +187,9 @@ impl Widener<'_, '_> {
             };
             let known = self.b.func.as_constant(mask);
             match &transfer.stored {
-                None if known == Some(1) => chunks.push(self.b.load(host_access(1), address, ty)),
+                None if known == Some(1) || transfer.is_private => {
+                    chunks.push(self.b.load(host_access(1), address, ty))
+                }
                 None => chunks.push(self.machine(Machine::MaskedLoad, &[address, mask], ty)),
                 Some(_) if known == Some(0) => {}
                 Some(stored) => {
@@ -204,6 +206,12 @@ impl Widener<'_, '_> {
                             drop(self.b.inst(Op::Machine(Machine::StreamStore), &[address, vector], &[]))
                         }
                         Some(_) => self.b.store(host_access(1), address, vector),
+                        // Before AVX-512, a masked store can take ten times as long.
+                        None if transfer.is_private && self.context.target.vectors != Vectors::Avx512 => {
+                            let old = self.b.load(host_access(1), address, ty);
+                            let blended = self.b.select(mask, vector, old);
+                            self.b.store(host_access(1), address, blended);
+                        }
                         None => drop(self.b.inst(Op::Machine(Machine::MaskedStore), &[address, vector, mask], &[])),
                     }
                 }
