@@ -26,6 +26,8 @@ OPTIONS = [
     "--target ptx", "--target llvm", "--target spirv", "--target amdgcn",
 ]
 OWN_FAULT = re.compile(rb"panicked|bug in rewarp|LLVM ERROR|memory allocation of")
+# LLVM trusts bitcode, so saying why it crashed is the most that rewarp can do.
+DAMAGED_BITCODE = b"LLVM crashed on the bitcode"
 
 
 def limit_resources() -> None:
@@ -44,7 +46,8 @@ def outcome(data: bytes, options: list[str]) -> str:
         return "it hangs"
     if done.returncode == 0:
         return "compiled"
-    if done.returncode == 1 and b"error: " in done.stderr and not OWN_FAULT.search(done.stderr):
+    is_inputs_fault = DAMAGED_BITCODE in done.stderr or b"error: " in done.stderr and not OWN_FAULT.search(done.stderr)
+    if done.returncode == 1 and is_inputs_fault:
         return "refused"
     return f"status {done.returncode}: {' '.join(done.stderr.decode(errors='replace').split())[:300]}"
 
