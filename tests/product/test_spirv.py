@@ -112,6 +112,19 @@ def test_a_linkable_kernel_keeps_its_parameters_and_their_metadata():
 
 
 @needs("clang-22")
+@pytest.mark.parametrize("kind", ["", "kernel"])
+def test_a_collective_beside_another_module_needs_sub_groups(kind):
+    body = "if (*p > get_sub_group_id()) *p = sub_group_reduce_add(*p); other();"
+    Path("sum.cl").write_text(f"void other(void); {kind} void sum(global uint *p) {{ {body} }}")
+    module = compiled("sum.cl")
+    refused = rewarp("compile", module, "--linkable", "--target", "spirv", "-o", "out", status=1)
+    assert "--sub-groups" in refused.stderr
+    spirv, llvm = round_trip(module, "--linkable", "--sub-groups")
+    assert "OpGroupNonUniformShuffle" in spirv
+    assert "sub_group_shuffle" in llvm
+
+
+@needs("clang-22")
 def test_levels_gradients_and_samples_of_images_survive_a_round_trip():
     Path("images.cl").write_text(IMAGES)
     _, llvm = round_trip(compiled("images.cl"))

@@ -87,10 +87,9 @@ fn lines_are_kept() {
 
 #[test]
 fn lines_may_be_in_a_non_semantic_set() {
-    // As numbers, which older assemblers take too: `DebugSource` and `DebugLine`.
     let text = source(
-        "!0x0006000c %void %text %set 35 %file",
-        &format!("!0x000a000c %void %at %set 103 %text %knob %knob %one %one\n {MULTIPLY}"),
+        "%text = OpExtInst %void %set DebugSource %file",
+        &format!("%at = OpExtInst %void %set DebugLine %text %knob %knob %one %one\n {MULTIPLY}"),
     );
     let text =
         text.replace("OpMemoryModel", "%set = OpExtInstImport \"NonSemantic.Shader.DebugInfo.100\"\n OpMemoryModel");

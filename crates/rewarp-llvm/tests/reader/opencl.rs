@@ -1,6 +1,8 @@
 //! The SPIR flavour's built-ins and opaque types.
 
 use rewarp_abi::{ImageType, ParameterKind};
+use rewarp_ir::passes::rewrite;
+use rewarp_ir::{Op, Type};
 use rewarp_testing::Evaluator;
 
 use crate::{read, run, whole_kernel};
@@ -115,7 +117,10 @@ fn intels_shuffles_wrap_into_their_other_operand() {
             ret void
         }"#;
     let (memory, parameters) = ((0..64).collect(), Evaluator::GLOBAL.to_le_bytes().into());
+    let mut kernel = whole_kernel(&text.replace('$', "ptr addrspace(1)"));
+    // The evaluator runs one thread at a time, so it cannot say that all are active.
+    rewrite(&mut kernel, |b, data| (data.op == Op::ActiveMask).then(|| [b.constant(Type::I32, -1)][..].into()));
     let mut evaluator = Evaluator { module: None, memory, parameters };
-    evaluator.launch(&whole_kernel(&text.replace('$', "ptr addrspace(1)")), [1; 3], [32, 1, 1]);
+    evaluator.launch(&kernel, [1; 3], [32, 1, 1]);
     assert_eq!(evaluator.memory, (2..32).chain([100, 101, 131]).chain(0..31).collect::<Vec<u8>>());
 }

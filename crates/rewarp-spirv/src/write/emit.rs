@@ -8,13 +8,14 @@ use rewarp_ir::{
     Value,
 };
 use rspirv::dr::{self, Instruction, Operand};
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, ExecutionModel, Op, StorageClass, Word};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, ExecutionModel, Op, Scope, StorageClass, Word};
 use rustc_hash::FxHashMap;
 
 use super::Prepared;
 use super::layout::scalar_type;
 use super::linkage::RESULT_ALIGN;
 use super::output::{Output, ids, plain};
+use super::synchronise::declared_calls;
 use crate::Outcome;
 
 const PARAMETER_LIMIT: usize = 254;
@@ -150,7 +151,9 @@ impl<'a> Emitter<'a> {
         let mut modes = vec![(ExecutionMode::ContractionOff, Vec::new())];
         modes
             .extend(self.kernel.kernel.bounds.required_threads.map(|sizes| (ExecutionMode::LocalSize, sizes.to_vec())));
-        let has_warps = self.func.instructions().any(|data| matches!(data.op, rewarp_ir::Op::Warp(_)));
+        let has_warps = self.func.instructions().any(|data| matches!(data.op, rewarp_ir::Op::Warp(_)))
+            || declared_calls(self.module, self.func)
+                .any(|role| matches!(role, Role::Instruction(_, Some(scope)) if scope == Scope::Subgroup as u32));
         if let Some(size) = required_sub_group.or(has_warps.then_some(32)) {
             self.out.require(Capability::SubgroupDispatch);
             self.out.require_version(1);

@@ -73,6 +73,16 @@ pub(super) fn is_meeting(op: Op) -> bool {
     matches!(op, Op::Barrier(_) | Op::Warp(_) | Op::ActiveMask | Op::Sleep)
 }
 
+/// The roles of the functions outside the module that `func` calls.
+pub(super) fn declared_calls(module: &Module, func: &Function) -> impl Iterator<Item = Role> {
+    func.instructions()
+        .filter_map(|data| if let Op::Call(id) = data.op { Some(module.declaration(id)?.0) } else { None })
+}
+
+fn may_wait(role: Role) -> bool {
+    matches!(role, Role::Function(_) | Role::Instruction(_, Some(_)))
+}
+
 fn is_counted(func: &Function, data: &InstData) -> bool {
     matches!(data.op, Op::Barrier(_)) && func.as_constant(data.args[1]) != Some(0)
 }
@@ -113,6 +123,11 @@ pub(super) fn lower(
     } else if let Some(Role::Function(_)) = role {
         return Err(Diagnostic::unsupported("an exported function's collectives need sub-groups of 32")
             .help("add `--sub-groups`, and call it only from kernels that require that size"));
+    } else if !is_converged && declared_calls(module, func).any(may_wait) {
+        return Err(Diagnostic::unsupported(
+            "the kernel's collectives may split a work-group that an import or a pipe needs together",
+        )
+        .help("add `--sub-groups`"));
     } else if !is_converged {
         let arrivals = func.instructions().any(|data| is_counted(func, data)).then(|| Words::new(module, BARRIERS));
         if let Some(arrivals) = arrivals {
