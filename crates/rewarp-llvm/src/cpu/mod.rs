@@ -6,7 +6,7 @@ mod vectors;
 
 use llvm_sys::target_machine::{LLVMCodeGenFileType, LLVMCodeGenOptLevel};
 use rewarp_abi::{Effort, FailureKind, Vectors};
-use rewarp_ir::{Diagnostic, Function, Positions};
+use rewarp_ir::{Diagnostic, Function, InstData, Machine, Op, Positions};
 
 use self::debug::Debugging;
 use crate::native::{self, Context, Generator};
@@ -96,9 +96,20 @@ impl Processor {
             text.extend(debugging.map(Debugging::finish));
         }
         text += "attributes #0 = { nounwind \"probe-stack\"=\"inline-asm\" \"prefer-vector-width\"=\"512\" \"min-legal-vector-width\"=\"512\" }\n";
-        let is_huge = functions.iter().any(|(_, func)| func.reverse_postorder().len() > MOST_OPTIMISED_BLOCKS);
+        let is_huge = functions.iter().any(|(_, func)| self.blocks(func) > MOST_OPTIMISED_BLOCKS);
         self.generate(&text, if is_huge { Effort::Quick } else { effort }, output)
             .map_err(|error| Diagnostic::new(FailureKind::Internal, format!("LLVM refused the kernel's code: {error}")))
+    }
+
+    /// The basic blocks that LLVM will see. Without masked moves, it makes two for each lane of one.
+    fn blocks(&self, func: &Function) -> usize {
+        let lanes = |data: &InstData| match (data.op, data.args.last()) {
+            (Op::Machine(Machine::MaskedLoad | Machine::MaskedStore), Some(&mask)) => usize::from(func.ty(mask).lanes),
+            _ => 0,
+        };
+        let is_taken_apart = matches!(self.vectors, Vectors::Sse | Vectors::Neon);
+        func.reverse_postorder().len()
+            + if is_taken_apart { 2 * func.instructions().map(lanes).sum::<usize>() } else { 0 }
     }
 
     fn generate(&self, text: &str, effort: Effort, output: Output) -> Result<Vec<u8>, String> {
