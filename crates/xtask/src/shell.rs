@@ -3,11 +3,15 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+/// It is read at run time, since checkouts that share a build folder share this program too.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the crate is two levels below the root")
+    static CRATE: LazyLock<PathBuf> =
+        LazyLock::new(|| env::var_os("CARGO_MANIFEST_DIR").expect("run this as `cargo xtask`").into());
+    CRATE.ancestors().nth(2).expect("the crate is two levels below the root")
 }
 
 pub fn target() -> PathBuf {
