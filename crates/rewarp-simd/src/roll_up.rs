@@ -2,6 +2,7 @@
 //!
 //! Such code takes LLVM many seconds, overflows the instruction cache, and gives every turn's values slots of their own.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
@@ -13,6 +14,8 @@ const SHORTEST_RUN: usize = 2000;
 /// A loop's own work is lost in a body of this length.
 const SHORTEST_BODY: usize = 200;
 const FEWEST_TURNS: usize = 3;
+/// The comparisons that the search may make for each instruction, which keeps its time linear.
+const PATIENCE: usize = 32;
 
 /// `turns` copies of `period` instructions, from `start` in a block.
 #[derive(Clone, Copy)]
@@ -40,6 +43,7 @@ struct Straight<'a> {
     block: Block,
     insts: Vec<Inst>,
     lives: &'a SecondaryMap<Value, Life>,
+    comparisons_left: Cell<usize>,
 }
 
 /// Needs a function without variables.
@@ -52,7 +56,9 @@ pub fn roll_up(func: &mut Function) {
     }
     let lives = lives(func, &order);
     let find = |block: Block| {
-        let (code, mut runs) = (Straight { block, insts: func.blocks[block].insts.clone(), lives: &lives }, Vec::new());
+        let insts = func.blocks[block].insts.clone();
+        let comparisons_left = Cell::new(PATIENCE * insts.len());
+        let (code, mut runs) = (Straight { block, insts, lives: &lives, comparisons_left }, Vec::new());
         code.find_runs(func, 0..code.insts.len(), &mut runs);
         (code, runs)
     };
@@ -109,7 +115,8 @@ impl Straight<'_> {
         let reaches_back =
             |&start: &usize| self.run(func, start, run.period, start + FEWEST_TURNS * run.period).turns == FEWEST_TURNS;
         let earliest = (range.start..=start).rev().step_by(run.period).take_while(reaches_back).last();
-        run = earliest.map_or(run, |start| self.run(func, start, run.period, range.end));
+        let longer = earliest.map(|start| self.run(func, start, run.period, range.end));
+        run = longer.filter(|longer| longer.turns > run.turns).unwrap_or(run);
         self.find_runs(func, range.start..run.start, runs);
         runs.push(run);
         self.find_runs(func, run.end()..range.end, runs);
@@ -125,10 +132,10 @@ impl Straight<'_> {
     }
 
     /// Whether an instruction of the turn after `run` does as the first turn's does, and alone needs the one before.
-    fn repeats(&self, func: &Function, run: Run, offset: usize) -> bool {
+    fn repeats<'f>(&self, func: &'f Function, run: Run, offset: usize) -> bool {
         let [first, second, before, next] =
             [0, 1, run.turns - 1, run.turns].map(|turn| self.at(func, run.start + turn * run.period + offset));
-        let types = |data: &InstData| data.args.iter().chain(&data.results).map(|&it| func.ty(it)).collect::<Vec<_>>();
+        let types = |data: &'f InstData| data.args.iter().chain(&data.results).map(|&it| func.ty(it));
         let follows = |((&first, &second), &next): ((&Value, &Value), &Value)| match [first, second, next]
             .map(|value| func.as_constant(value))
         {
@@ -139,8 +146,9 @@ impl Straight<'_> {
             }
             _ => self.is_born_from(second, run.start) && self.later(func, first, run.turns * run.period) == Some(next),
         };
-        first.op == next.op
-            && types(first) == types(next)
+        self.comparisons_left.replace(self.comparisons_left.get().saturating_sub(1)) > 0
+            && first.op == next.op
+            && types(first).eq(types(next))
             && first.args.iter().zip(&second.args).zip(&next.args).all(follows)
             && before.results.iter().all(|&result| self.lives[result].last_use < run.end() + run.period)
     }

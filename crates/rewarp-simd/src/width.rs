@@ -13,6 +13,7 @@ use crate::irregular::is_irregular;
 use crate::segments::{Plan, Segment};
 use crate::shape::{Group, Shape};
 use crate::suspend::LOCKSTEP;
+use crate::widen::piece;
 
 pub fn needs_whole_warps(op: Op) -> bool {
     match op {
@@ -93,19 +94,22 @@ fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> G
     let deepest = flow.order.iter().map(|&block| flow.loops.depth(block)).max().unwrap_or(0);
     let hot: Vec<Block> = flow.order.iter().copied().filter(|&block| flow.loops.depth(block) == deepest).collect();
     let (pressure, size) = (pressure(body, &flow, &hot), code_size(body, &flow));
-    // Spills cost less than waiting for long chains of dependent instructions.
     let (operations, longest) = chains(body, &flow, &hot);
     let is_chain = operations / longest < BUSY;
 
-    let registers = if is_chain { 2 * registers } else { registers };
     let splits =
         |flow: &Flow| hot.iter().filter(|&&block| parts_ways(body, flow, block) && !forks(body, flow, block)).count();
     let (forks, ragged) = (hot.iter().any(|&block| forks(body, &flow, block)), splits(&flow));
+    // Spills cost less than waiting for long chains of dependent instructions, unless masks need the registers too.
+    let registers = if is_chain && (deepest == 0 || ragged == 0) { 2 * registers } else { registers };
     let reads_arrays = hot.iter().flat_map(|&block| &func.blocks[block].insts).any(|&inst| {
         let data = &func.insts[inst];
         matches!(data.op, Op::Load(access) if access.space == Space::Global) && !flow.shape(data.args[0]).is_flat(group)
     });
+    let restarts = piece(func, &flow, Group { parts: 2 * group.parts, ..group }).is_some();
     let most_parts = match () {
+        // A masked version for all parts takes long to compile.
+        () if forks && restarts => (WARP_SIZE / group.lanes).min(4),
         () if forks => 2,
         () if deepest > 0 && is_chain && ragged == 0 => 8,
         () => 4,

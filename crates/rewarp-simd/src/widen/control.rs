@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use rewarp_abi::{Status, ThreadBlock, WARP_SIZE};
 use rewarp_ir::{Binary, Block, Edge, Odds, Terminator, Trap, Type, Unary, Value, Values, Variable};
 
+use super::hoisted::tests_bounds;
 use super::{Label, Version, Widener};
 use crate::flow::{Pending, add_pending};
 use crate::frame::{Record, field_address, host_access};
@@ -159,9 +160,9 @@ impl Widener<'_, '_> {
 
     /// Runs a block with the current lanes, and none waiting elsewhere.
     fn enter_masked(&mut self, block: Block) {
-if let Some(restart) = self.restart {
-return self.b.jump(restart);
-}
+        if let Some(restart) = self.restart {
+            return self.b.jump(restart);
+        }
         for (variable, mask) in self.arrivals_at(block).into_iter().zip(self.mask.clone()) {
             self.b.set(variable, mask);
         }
@@ -208,19 +209,24 @@ return self.b.jump(restart);
                 }
             }
             &Terminator::Branch(condition, ref edges, _) if self.version == Version::Full => {
+                let is_bound = tests_bounds(self.source, self.flow_of(Version::Full), self.group, condition, &|_| true);
                 for index in self.likelier_first(edges) {
                     let agrees = self.surely_all(condition, index == 0);
                     let is_last = index == self.likelier_first(edges)[1];
-                    if !self.side_exit(agrees, if is_last { Odds::Unknown } else { Odds::Likely }, |this| {
-                        this.follow(&edges[index], Pending::new())
-                    }) {
+                    // Few groups straddle a bound, and registers should go to the others.
+                    let odds = match is_last {
+                        false => Odds::Likely,
+                        true if is_bound => Odds::AlmostCertain,
+                        true => Odds::Unknown,
+                    };
+                    if !self.side_exit(agrees, odds, |this| this.follow(&edges[index], Pending::new())) {
                         return;
                     }
                 }
                 if let Some(restart) = self.restart {
-return self.b.jump(restart);
-}
-let mut needed: Vec<Value> = edges
+                    return self.b.jump(restart);
+                }
+                let mut needed: Vec<Value> = edges
                     .iter()
                     .flat_map(|edge| self.liveness.live_in(edge.target))
                     .copied()

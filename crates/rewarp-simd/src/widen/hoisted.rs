@@ -13,36 +13,54 @@ pub(super) fn return_comparisons(func: &mut Function, flow: &Flow, group: Group)
     let mut found = false;
     for &block in &flow.order {
         let Terminator::Branch(condition, ..) = func.blocks[block].terminator else { continue };
-        let (location, length) = (func.blocks[block].location, func.blocks[block].insts.len());
-        let local = local_copy(&mut Builder { func, block, location }, flow, group, condition, SEARCH_DEPTH);
-        match (local, &mut func.blocks[block].terminator) {
-            (Some(local), Terminator::Branch(tested, ..)) => found |= std::mem::replace(tested, local) != local,
-            _ => func.blocks[block].insts.truncate(length),
+        if tests_bounds(func, flow, group, condition, &|_| true) {
+            let location = func.blocks[block].location;
+            let local = local_copy(&mut Builder { func, block, location }, flow, group, condition);
+            if let Terminator::Branch(tested, ..) = &mut func.blocks[block].terminator {
+                found |= std::mem::replace(tested, local) != local;
+            }
         }
     }
     found
 }
 
-/// A condition that scalars can decide, with all its comparisons made in the builder's block.
-fn local_copy(b: &mut Builder, flow: &Flow, group: Group, condition: Value, depth: u32) -> Option<Value> {
-    if flow.shape(condition).is_flat(group) {
-        return Some(condition);
-    }
-    let data = b.func.producer(condition)?.clone();
-    let args: Values = match data.op {
-        Op::Binary(Binary::And | Binary::Or | Binary::Xor) => data
-            .args
-            .iter()
-            .map(|&arg| local_copy(b, flow, group, arg, depth.checked_sub(1)?))
-            .collect::<Option<_>>()?,
-        Op::Compare(_) => {
-            let shapes = || data.args.iter().map(|&arg| flow.shape(arg));
-            let is_bound = shapes().any(|shape| shape.is_uniform())
-                && shapes().all(|shape| shape.affine().is_some_and(|shape| !shape.is_guarded));
-            is_bound.then(|| data.args.clone())?
+/// Whether scalars can decide a condition, since it compares indices, all of them `wanted`, with uniform bounds.
+pub(super) fn tests_bounds(
+    func: &Function,
+    flow: &Flow,
+    group: Group,
+    condition: Value,
+    wanted: &dyn Fn(Value) -> bool,
+) -> bool {
+    let mut pending = vec![(condition, SEARCH_DEPTH)];
+    while let Some((value, depth)) = pending.pop() {
+        match func.producer(value).map(|data| (data.op, &data.args[..])) {
+            _ if flow.shape(value).is_flat(group) => {}
+            Some((Op::Binary(Binary::And | Binary::Or | Binary::Xor), args)) if depth > 0 => {
+                pending.extend(args.iter().map(|&arg| (arg, depth - 1)));
+            }
+            Some((Op::Compare(_), &[a, b])) => {
+                let is_index =
+                    |index: Value| flow.shape(index).affine().is_some_and(|it| !it.is_guarded) && wanted(index);
+                if !(flow.shape(b).is_uniform() && is_index(a) || flow.shape(a).is_uniform() && is_index(b)) {
+                    return false;
+                }
+            }
+            _ => return false,
         }
-        _ => return None,
+    }
+    true
+}
+
+/// Such a condition, with all its comparisons made in the builder's block.
+fn local_copy(b: &mut Builder, flow: &Flow, group: Group, condition: Value) -> Value {
+    let Some(data) = b.func.producer(condition).filter(|_| !flow.shape(condition).is_flat(group)).cloned() else {
+        return condition;
+    };
+    let args: Values = match data.op {
+        Op::Compare(_) => data.args.clone(),
+        _ => data.args.iter().map(|&arg| local_copy(b, flow, group, arg)).collect(),
     };
     let is_local = args == data.args && flow.cfg.home(b.func, condition) == Some(b.block);
-    Some(if is_local { condition } else { b.inst(data.op, &args, &[b.ty(condition)])[0] })
+    if is_local { condition } else { b.inst(data.op, &args, &[b.ty(condition)])[0] }
 }

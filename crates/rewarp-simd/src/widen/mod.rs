@@ -28,6 +28,7 @@ use rewarp_ir::{Block, Builder, Function, InstData, Machine, Module, Op, Special
 use rustc_hash::FxHashMap;
 
 pub use self::patterns::SPARSEST;
+pub use self::restart::piece;
 pub use self::warp::identity;
 use crate::Target;
 use crate::extract::Body;
@@ -145,7 +146,7 @@ pub fn widen(b: &mut Builder, body: &mut Body, context: Context, threads: Thread
     };
     let only_wraps_leave = threads.words.is_none()
         && full.as_ref().is_some_and(|flow| flow.order.iter().all(|&block| agrees(flow, block)));
-    let piece = full.as_ref().and_then(|flow| restart::piece(source, flow, group));
+    let piece = full.as_ref().and_then(|flow| piece(source, flow, group));
     let restart = piece.map(|_| b.func.add_block());
     let (first, words) = (threads.first, threads.words.clone());
     let versions = Versions { full: full.as_ref(), restart, only_wraps_leave };

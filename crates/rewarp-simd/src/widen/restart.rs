@@ -3,10 +3,11 @@
 
 use cranelift_entity::SecondaryMap;
 use rewarp_abi::WARP_SIZE;
-use rewarp_ir::{Block, Builder, Function, Machine, Op, Terminator, Type};
+use rewarp_ir::{Block, Builder, Function, Machine, Op, Terminator, Type, Value};
 use smallvec::smallvec;
 
 use super::Threads;
+use super::hoisted::tests_bounds;
 use crate::flow::Flow;
 use crate::shape::{Group, low_mask};
 use crate::suspend::LOCKSTEP;
@@ -17,7 +18,7 @@ use crate::width::needs_whole_warps;
 enum Progress {
     #[default]
     Arithmetic,
-    /// It can be done twice, at a cost. That suits an extension that wraps, but not a bounds check, which often fails.
+    /// It can be done twice, at a cost. That suits only what is rare: an extension that wraps, or an array's edge.
     Work,
     Effects,
 }
@@ -32,10 +33,17 @@ fn progress_of(op: Op) -> Progress {
 }
 
 /// The piece, if `group` can start again. `flow` is the full version's.
-pub(super) fn piece(func: &Function, flow: &Flow, group: Group) -> Option<Group> {
+pub fn piece(func: &Function, flow: &Flow, group: Group) -> Option<Group> {
     let is_lockstep = func.instructions().any(|data| needs_whole_warps(data.op));
     let piece = Group { parts: if is_lockstep { WARP_SIZE / group.lanes } else { 1 }, ..group };
     let insts = |block: Block| func.blocks[block].insts.iter().map(|&inst| &func.insts[inst]);
+    // An index that comes from the thread's alone is no edge of an array: every block straddles its bound.
+    let mut has_inputs: SecondaryMap<Value, bool> = SecondaryMap::new();
+    func.blocks[func.entry].params.iter().for_each(|&input| has_inputs[input] = true);
+    for data in func.instructions() {
+        let has_some = data.args.iter().any(|&arg| has_inputs[arg]);
+        data.results.iter().for_each(|&result| has_inputs[result] = has_some);
+    }
     let mut on_entry: SecondaryMap<Block, Progress> = SecondaryMap::new();
     for &block in &flow.order {
         // Any turn of a loop may follow a whole turn of the outermost one.
@@ -54,7 +62,14 @@ pub(super) fn piece(func: &Function, flow: &Flow, group: Group) -> Option<Group>
         }
         let ends = |next: Block| func.blocks[next].insts.is_empty() && func.blocks[next].terminator == Terminator::Exit;
         let agrees = func.blocks[block].terminator.operands().iter().all(|&it| flow.shape(it).is_uniform());
-        (agrees || progress == Progress::Arithmetic && func.successors(block).any(ends)).then_some(())?;
+        let is_guard = progress == Progress::Arithmetic && func.successors(block).any(ends);
+        let is_edge = |&condition: &Value| {
+            let stays = func.successors(block).all(|next| flow.loops.depth(next) >= flow.loops.depth(block));
+            progress < Progress::Effects
+                && stays
+                && tests_bounds(func, flow, group, condition, &|index| has_inputs[index])
+        };
+        (agrees || is_guard || func.blocks[block].terminator.operands().iter().all(is_edge)).then_some(())?;
         func.successors(block).for_each(|next| on_entry[next] = on_entry[next].max(progress));
     }
     (piece.parts < group.parts).then_some(piece)
