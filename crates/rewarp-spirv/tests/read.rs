@@ -149,8 +149,9 @@ fn matrices_are_multiplied() {
 
 #[test]
 fn the_bfloat16_type_keeps_eight_bits() {
-    // Older assemblers do not know the encoding operand of `OpTypeFloat`.
-    let declarations = "%float = OpTypeFloat 32\n !0x00040016 %bfloat 16 0";
+    // Older assemblers do not know the encoding operand of `OpTypeFloat`, and newer ones would take bare numbers
+    // after that instruction for it.
+    let declarations = "%float = OpTypeFloat 32\n %between = OpTypeSampler\n !0x00040016 %bfloat 16 0";
     let code = "%x = OpConvertUToF %float %in
         %narrow = OpFConvert %bfloat %x
         %sum = OpFAdd %bfloat %narrow %narrow
