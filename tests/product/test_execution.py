@@ -136,3 +136,11 @@ def test_blocks_still_run_after_one_that_was_set_aside(launch):
     WAIT: ld.volatile.global.u32 %r3, [%words+2048]; add.u32 %r2, %r2, %r3; sub.u32 %r2, %r2, 1;
     setp.gt.s32 %p0, %r2, 0; @%p0 bra WAIT; red.global.add.u32 [%own], 1;"""
     assert launch(body, "2000,1")[0] == 2000
+
+
+@pytest.mark.parametrize("least, status", [(0, 1), (1, 0)])
+def test_a_load_in_front_of_shared_memory_fails_unless_its_lane_is_idle(launch, least, status):
+    body = f"""setp.lt.u32 %p0, %t, {least}; @%p0 bra END;
+    mad.lo.u32 %r1, %t, 4, -4; ld.shared.u32 %r2, [%r1]; st.global.u32 [%own], %t; st.global.u32 [%own+512], %r2;"""
+    result = launch(body, "1,64", status=status)
+    assert "returned 700" in result if status else result[:64] == list(range(64))

@@ -6,7 +6,7 @@ use rewarp_abi::{MEMORY_ALIGN, MEMORY_SLACK, SHARED_WINDOW, STACK_BYTES, Segment
 
 use super::waits::Barriers;
 use crate::check::{BlockCheck, checker};
-use crate::memory::{Mapping, PAGE, Protection};
+use crate::memory::{Mapping, PAGE};
 use crate::{Error, MAX_SHARED_BYTES, Result, ensure};
 
 /// How many idle blocks a seat keeps.
@@ -57,7 +57,7 @@ impl Scratch {
         }
         state.record.frame = state.private.address() as *mut u8;
         state.record.local = state.record.frame.wrapping_add(local_offset);
-        state.record.shared = (state.shared.address() + PAGE) as *mut u8;
+        state.record.shared = state.shared.address() as *mut u8;
         state.segments = needs.segments;
         if needs.segments > 0 {
             state.record.ready_segments.fill(0);
@@ -77,11 +77,10 @@ impl Scratch {
 impl BlockState {
     fn new() -> Result<BlockState> {
         // Any 32-bit offset lands in a guard, unless the process is short of addresses.
-        let size = PAGE + MAX_SHARED_BYTES as usize + MEMORY_SLACK;
+        let size = MAX_SHARED_BYTES as usize + MEMORY_SLACK;
         let shared =
             Mapping::guarded(size, PAGE, 1 << 31).or_else(|_| Mapping::guarded(size, PAGE, SHARED_WINDOW as usize))?;
-        // A vector load takes a hundred times as long if its idle lanes lie on an absent page, as those of `s[t - 1]` do.
-        shared.protect(0, PAGE, Protection::Read)?;
+        // A masked load is very slow if its idle lanes lie on a page that has not been touched.
         shared.advise(libc::MADV_POPULATE_READ);
         // SAFETY: the record is integers and raw pointers, for which zero is valid.
         let record = unsafe {

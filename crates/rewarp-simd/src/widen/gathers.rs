@@ -6,7 +6,7 @@ use rewarp_ir::{Access, Binary, Convert, Function, InstData, Machine, Odds, Op, 
 use smallvec::smallvec;
 
 use super::Widener;
-use super::memory::Transfer;
+use super::memory::{Transfer, starts_inside};
 use super::patterns::Pattern;
 use super::records::Place;
 
@@ -33,7 +33,7 @@ struct Runs<'a> {
 struct Run {
     patterns: Vec<Pattern>,
     lanes: Values,
-    /// No index in the patterns wraps.
+    /// No index in the patterns wraps, or lies in front of shared memory.
     has_room: Value,
 }
 
@@ -151,6 +151,9 @@ impl Widener<'_, '_> {
             if runs.space == Space::Global && self.b.ty(start) == Type::I32 {
                 let has_room = self.has_room(start, 0, (lanes * runs.step) as i64, indexed.is_signed);
                 run.has_room = self.b.and(run.has_room, has_room);
+            } else if runs.space == Space::Shared && !self.is_full() {
+                let is_inside = starts_inside(&mut self.b, start);
+                run.has_room = self.b.and(run.has_room, is_inside);
             }
             let start = self.b.resize(start, Type::I64, indexed.is_signed);
             let offset = self.b.mul(start, indexed.scale);

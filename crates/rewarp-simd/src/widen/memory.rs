@@ -1,7 +1,7 @@
 //! Loads and stores: scalar for one address, by patterns for affine ones, and else by gathers and scatters.
 
 use rewarp_ir::analysis::possible_bits;
-use rewarp_ir::{Access, Binary, Builder, InstData, Machine, Odds, Op, Space, Type, Unary, Value, Values};
+use rewarp_ir::{Access, Binary, Builder, Function, InstData, Machine, Odds, Op, Space, Type, Unary, Value, Values};
 use smallvec::smallvec;
 
 use super::Widener;
@@ -13,6 +13,7 @@ use crate::shape::{Affine, Group};
 const FARTHEST: i64 = 1 << 30;
 /// Every block has more shared memory than this behind it, whatever it asked for.
 const SURELY_SHARED: u64 = 1 << 16;
+const SUBTRACTION_DEPTH: u32 = 4;
 
 pub(super) fn is_compact(shape: &Affine, group: Group, ty: Type) -> bool {
     let (least, most) = shape.range(0..group.width(), ty);
@@ -26,6 +27,21 @@ pub(super) fn shared_address(b: &mut Builder, shared: Value, address: Value) -> 
     let offset = b.resize(rest, Type::I64, true);
     let sum = b.add(shared, offset);
     b.add(sum, constant)
+}
+
+/// Whether a shared address is not negative. A masked move is very slow if idle lanes lie on the absent page in front,
+/// as those of `s[t - 1]` do, so gathers take over there.
+pub(super) fn starts_inside(b: &mut Builder, address: Value) -> Value {
+    b.le_u(address, i32::MAX)
+}
+
+/// Whether an address seems to lie behind a thread's own.
+fn subtracts(func: &Function, value: Value, depth: u32) -> bool {
+    match func.producer(value).filter(|_| depth > 0).map(|data| (data.op, &data.args)) {
+        Some((Op::Binary(Binary::Sub), _)) => true,
+        Some((Op::Binary(Binary::Add | Binary::Shl), args)) => args.iter().any(|&arg| subtracts(func, arg, depth - 1)),
+        _ => func.as_constant(value).is_some_and(|number| func.ty(value).signed(number) < 0),
+    }
 }
 
 /// An instruction's access to `count` consecutive elements in each lane.
@@ -135,7 +151,16 @@ impl Widener<'_, '_> {
         let Some(patterns) = self.patterns(access.space, address) else {
             return self.varying(access.space, address, transfer);
         };
-        let guard = self.guard(address);
+        let mut guard = self.guard(address);
+        if access.space == Space::Shared && !self.is_full() && subtracts(self.source, address, SUBTRACTION_DEPTH) {
+            let shape = self.shape(address).affine().expect("it has patterns");
+            for part in 0..self.base_count(shape) {
+                let base = self.base(address, part);
+                let lowest = self.b.add(base, shape.range(0..self.group.width(), Type::I32).0);
+                let is_inside = starts_inside(&mut self.b, lowest);
+                guard = self.b.and(guard, is_inside);
+            }
+        }
         self.choose(guard, Odds::AlmostCertain, |this, holds| {
             if holds {
                 return this.by_patterns(&patterns, transfer);
