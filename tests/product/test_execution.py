@@ -144,3 +144,18 @@ def test_a_load_in_front_of_shared_memory_fails_unless_its_lane_is_idle(launch, 
     mad.lo.u32 %r1, %t, 4, -4; ld.shared.u32 %r2, [%r1]; st.global.u32 [%own], %t; st.global.u32 [%own+512], %r2;"""
     result = launch(body, "1,64", status=status)
     assert "returned 700" in result if status else result[:64] == list(range(64))
+
+
+def test_a_loop_that_rotates_hundreds_of_registers_keeps_its_addresses(launch):
+    count = 250
+    start = "".join(f"mov.u32 %x{index}, %r5;" for index in range(count))
+    rotation = "".join(f"xor.b32 %x{index}, %x{index + 1}, %r2;" for index in range(count - 1))
+    body = f""".reg .b32 %x<{count}>; st.global.u32 [%own+1024], %t; ld.global.u32 %r1, [%own+512]; mov.u32 %r2, 1;
+    setp.eq.u32 %p0, %r1, 999; @!%p0 bra JOIN; st.global.u32 [%own+2048], 5; mov.u32 %r2, 2;
+    JOIN: mov.u64 %d3, 0; mov.u32 %r4, 0; ld.global.u32 %r5, [%words+3000]; cvt.u64.u32 %d2, %t; {start}
+    LOOP: add.u64 %d4, %d3, %d2; shl.b64 %d4, %d4, 2; add.u64 %d4, %words, %d4; {rotation}
+    xor.b32 %x{count - 1}, %r1, %r2; setp.eq.u32 %p1, %r5, 77; @%p1 bra SKIP;
+    ld.global.u32 %r3, [%d4+1024]; add.u32 %r4, %r4, %r3; st.global.u32 [%own+2048], %r3;
+    SKIP: add.u64 %d3, %d3, 1; setp.lt.u64 %p2, %d3, 3; @%p2 bra LOOP;
+    st.global.u32 [%own], %r4; st.global.u32 [%own+2048], %x0;"""
+    assert launch(body, "1,16")[:14] == [3 * thread + 3 for thread in range(14)]

@@ -174,7 +174,7 @@ fn write(b: &mut Builder, body: &Body, context: Context, threads: Threads, leave
     let level = Level::Masked { group, speculates: !only_wraps_leave };
     let masked = Flow::new(source, level, &body.input_shapes, context.target.most_threads());
     let is_thorough = context.effort == Effort::Full;
-    let liveness = liveness(source, &masked, group);
+    let liveness = liveness(source, &masked, full, group);
     let mut uses = SecondaryMap::new();
     for &block in &masked.order {
         let data = &source.blocks[block];
@@ -216,8 +216,8 @@ fn write(b: &mut Builder, body: &Body, context: Context, threads: Threads, leave
     b.block = end;
 }
 
-/// Counts the terms of each address as used by its access.
-fn liveness(func: &Function, flow: &Flow, group: Group) -> Liveness {
+/// Counts the terms of each address as used by its access, unless both versions know its pattern.
+fn liveness(func: &Function, flow: &Flow, full: Option<&Flow>, group: Group) -> Liveness {
     let mut uses = Vec::new();
     for &block in &flow.order {
         let data = &func.blocks[block];
@@ -225,12 +225,11 @@ fn liveness(func: &Function, flow: &Flow, group: Group) -> Liveness {
         for inst in data.insts.iter().map(|&inst| &func.insts[inst]) {
             used.extend(&inst.args);
             let is_access = matches!(inst.op, Op::Load(_) | Op::Store(_) | Op::Machine(Machine::StreamStore));
-            if is_access
-                && !flow
-                    .shape(inst.args[0])
-                    .affine()
-                    .is_some_and(|shape| !shape.is_guarded && memory::is_compact(shape, group, func.ty(inst.args[0])))
-            {
+            let has_patterns = |flow: &Flow| {
+                let shape = flow.shape(inst.args[0]).affine();
+                shape.is_some_and(|shape| !shape.is_guarded && memory::is_compact(shape, group, func.ty(inst.args[0])))
+            };
+            if is_access && !(has_patterns(flow) && full.is_none_or(has_patterns)) {
                 used.extend(gathers::address_terms(func, inst.args[0]));
             }
         }
