@@ -16,6 +16,8 @@ pub const MAX_SEGMENTS: usize = 16384;
 pub const MEMORY_ALIGN: usize = 1024;
 /// Readable and writable bytes that must follow shared memory, local memory and the frame.
 pub const MEMORY_SLACK: usize = 256;
+/// Every block has this much shared memory behind it, and slack, whatever it asked for.
+pub const MAPPED_SHARED_BYTES: u32 = 163 << 10;
 /// The extent of the window that makes a generic address a shared one.
 pub const SHARED_WINDOW: u64 = 1 << 24;
 

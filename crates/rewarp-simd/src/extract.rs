@@ -28,6 +28,8 @@ pub struct Body {
     pub inputs: Inputs,
     /// What is known about each input.
     pub input_shapes: Vec<Affine>,
+    /// The kernel makes generic addresses of shared ones, and those count as global.
+    pub spaces_overlap: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -152,7 +154,8 @@ impl<'a> Extraction<'a, '_> {
         simplify(&mut func);
         normalise_loops(&mut func);
         let shape_of = |param| input_shapes.get(param).cloned().unwrap_or_else(|| Affine::uniform(0, 0));
-        Body { input_shapes: func.blocks[entry].params.iter().map(shape_of).collect(), func, inputs }
+        let spaces_overlap = source.inputs.0.contains(&Input::SHARED);
+        Body { input_shapes: func.blocks[entry].params.iter().map(shape_of).collect(), func, inputs, spaces_overlap }
     }
 
     /// Each is fetched as late as it can be, outside the segment's loops.

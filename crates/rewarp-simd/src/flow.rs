@@ -165,6 +165,7 @@ impl Flow {
 
     /// A fact can need a sweep for each register that a loop rotates. To keep the time linear, the parameters of a
     /// loop that will not settle first lose their known bits, and later all that is known of them.
+    /// So the full version may know less than the masked one.
     fn hasten(&mut self, func: &Function, block: Block, earlier_sweeps: usize) {
         if earlier_sweeps < PATIENCE || self.loops.headed_by(block).is_none() {
             return;

@@ -102,7 +102,7 @@ pub fn host_access(align: u32) -> Access {
     Access::plain(Space::Global, align)
 }
 
-/// To an array in the frame with an element for each thread, which no other core sees. No reader makes such an access.
+/// To a slot in the frame, which no other core sees. No reader gives an access this alignment.
 pub const OWN_SLOT: Access = Access { space: Space::Global, align: 0, ordering: Ordering::Plain, scope: Scope::Block };
 
 /// What each parameter of a thread's function stands for.

@@ -31,6 +31,7 @@ const KERNEL_BUDGET: usize = 24_000;
 const SEGMENT_BUDGET: usize = 2400;
 /// With fewer operations than this for each step of its longest chain, code waits for results more than it works.
 const BUSY: usize = 5;
+
 /// A processor looks past a shorter chain by itself.
 const LONG_CHAIN: usize = 16;
 /// The operations that a core can have under way at once.
@@ -100,13 +101,14 @@ fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> G
     let splits =
         |flow: &Flow| hot.iter().filter(|&&block| parts_ways(body, flow, block) && !forks(body, flow, block)).count();
     let (forks, ragged) = (hot.iter().any(|&block| forks(body, &flow, block)), splits(&flow));
-    // Spills cost less than waiting for long chains of dependent instructions, unless masks need the registers too.
-    let registers = if is_chain && (deepest == 0 || ragged == 0) { 2 * registers } else { registers };
+
     let reads_arrays = hot.iter().flat_map(|&block| &func.blocks[block].insts).any(|&inst| {
         let data = &func.insts[inst];
         matches!(data.op, Op::Load(access) if access.space == Space::Global) && !flow.shape(data.args[0]).is_flat(group)
     });
-    let restarts = piece(func, &flow, Group { parts: 2 * group.parts, ..group }).is_some();
+    // Spills cost less than waiting for memory or for long chains, unless a ragged loop's masks need registers too.
+    let registers = if is_chain && (deepest == 0 || ragged == 0 || reads_arrays) { 2 * registers } else { registers };
+    let restarts = piece(body, &flow, Group { parts: 2 * group.parts, ..group }).is_some();
     let most_parts = match () {
         // A masked version for all parts takes long to compile.
         () if forks && restarts => (WARP_SIZE / group.lanes).min(4),

@@ -2,12 +2,14 @@
 
 use std::alloc::{Layout, alloc_zeroed};
 
-use rewarp_abi::{MEMORY_ALIGN, MEMORY_SLACK, SHARED_WINDOW, STACK_BYTES, SegmentThreads, ThreadBlock};
+use rewarp_abi::{
+    MAPPED_SHARED_BYTES, MEMORY_ALIGN, MEMORY_SLACK, SHARED_WINDOW, STACK_BYTES, SegmentThreads, ThreadBlock,
+};
 
 use super::waits::Barriers;
 use crate::check::{BlockCheck, checker};
 use crate::memory::{Mapping, PAGE};
-use crate::{Error, MAX_SHARED_BYTES, Result, ensure};
+use crate::{Error, Result, ensure};
 
 /// How many idle blocks a seat keeps.
 const SPARE_BLOCKS: usize = 32;
@@ -77,7 +79,7 @@ impl Scratch {
 impl BlockState {
     fn new() -> Result<BlockState> {
         // Any 32-bit offset lands in a guard, unless the process is short of addresses.
-        let size = MAX_SHARED_BYTES as usize + MEMORY_SLACK;
+        let size = MAPPED_SHARED_BYTES as usize + MEMORY_SLACK;
         let shared =
             Mapping::guarded(size, PAGE, 1 << 31).or_else(|_| Mapping::guarded(size, PAGE, SHARED_WINDOW as usize))?;
         // A masked load is very slow if its idle lanes lie on a page that has not been touched.

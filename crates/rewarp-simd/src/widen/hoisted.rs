@@ -35,7 +35,7 @@ pub(super) fn tests_bounds(
     let mut pending = vec![(condition, SEARCH_DEPTH)];
     while let Some((value, depth)) = pending.pop() {
         match func.producer(value).map(|data| (data.op, &data.args[..])) {
-            _ if flow.shape(value).is_flat(group) => {}
+            _ if flow.shape(value).is_uniform() || flow.shape(value).is_flat(group) && wanted(value) => {}
             Some((Op::Binary(Binary::And | Binary::Or | Binary::Xor), args)) if depth > 0 => {
                 pending.extend(args.iter().map(|&arg| (arg, depth - 1)));
             }

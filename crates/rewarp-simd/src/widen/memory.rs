@@ -1,5 +1,6 @@
 //! Loads and stores: scalar for one address, by patterns for affine ones, and else by gathers and scatters.
 
+use rewarp_abi::MAPPED_SHARED_BYTES;
 use rewarp_ir::analysis::possible_bits;
 use rewarp_ir::{Access, Binary, Builder, Function, InstData, Machine, Odds, Op, Space, Type, Unary, Value, Values};
 use smallvec::smallvec;
@@ -11,8 +12,6 @@ use crate::shape::{Affine, Group};
 
 /// Offsets further apart than this are left to gathers.
 const FARTHEST: i64 = 1 << 30;
-/// Every block has more shared memory than this behind it, whatever it asked for.
-const SURELY_SHARED: u64 = 1 << 16;
 const SUBTRACTION_DEPTH: u32 = 4;
 
 pub(super) fn is_compact(shape: &Affine, group: Group, ty: Type) -> bool {
@@ -64,8 +63,8 @@ impl Widener<'_, '_> {
     }
 
     fn is_private(&self, access: Access, address: Value) -> bool {
-        let is_within =
-            access == OWN_SLOT || access.space == Space::Shared && possible_bits(self.source, address) < SURELY_SHARED;
+        let is_within = access == OWN_SLOT
+            || access.space == Space::Shared && possible_bits(self.source, address) < MAPPED_SHARED_BYTES.into();
         is_within && self.shape(address).affine().is_some()
     }
 

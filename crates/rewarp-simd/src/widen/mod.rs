@@ -146,7 +146,7 @@ pub fn widen(b: &mut Builder, body: &mut Body, context: Context, threads: Thread
     };
     let only_wraps_leave = threads.words.is_none()
         && full.as_ref().is_some_and(|flow| flow.order.iter().all(|&block| agrees(flow, block)));
-    let piece = full.as_ref().and_then(|flow| piece(source, flow, group));
+    let piece = full.as_ref().and_then(|flow| piece(body, flow, group));
     let restart = piece.map(|_| b.func.add_block());
     let (first, words) = (threads.first, threads.words.clone());
     let versions = Versions { full: full.as_ref(), restart, only_wraps_leave };

@@ -80,6 +80,7 @@ fn families(func: &Function, flow: &Flow, block: Block) -> Vec<Family> {
                 if !access.is_ordered() && !flow.shape(address).is_uniform() =>
             {
                 let (root, offset) = func.split_offset(address);
+                // This also tells a merged load from one that the program made, whose lanes cannot overlap.
                 let access = Access { align: 1, ..access };
                 let op = if data.results.is_empty() { Op::Store(access) } else { Op::Load(access) };
                 Some((op, root, func.ty(address).signed(offset), func.ty(value)))
