@@ -31,7 +31,6 @@ const KERNEL_BUDGET: usize = 24_000;
 const SEGMENT_BUDGET: usize = 2400;
 /// With fewer operations than this for each step of its longest chain, code waits for results more than it works.
 const BUSY: usize = 5;
-
 /// A processor looks past a shorter chain by itself.
 const LONG_CHAIN: usize = 16;
 /// The operations that a core can have under way at once.
@@ -42,6 +41,7 @@ const MOST_SPILLED: usize = 320;
 const STRETCH: usize = 64;
 /// The budget, in percent, of a loop that either of those holds back.
 const LOOP_ALLOWANCE: usize = 250;
+/// The most threads in a group.
 pub const WIDEST: usize = 128;
 
 pub struct Choice {
@@ -97,11 +97,9 @@ fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> G
     let (pressure, size) = (pressure(body, &flow, &hot), code_size(body, &flow));
     let (operations, longest) = chains(body, &flow, &hot);
     let is_chain = operations / longest < BUSY;
-
     let splits =
         |flow: &Flow| hot.iter().filter(|&&block| parts_ways(body, flow, block) && !forks(body, flow, block)).count();
     let (forks, ragged) = (hot.iter().any(|&block| forks(body, &flow, block)), splits(&flow));
-
     let reads_arrays = hot.iter().flat_map(|&block| &func.blocks[block].insts).any(|&inst| {
         let data = &func.insts[inst];
         matches!(data.op, Op::Load(access) if access.space == Space::Global) && !flow.shape(data.args[0]).is_flat(group)
