@@ -69,7 +69,7 @@ def test_destroying_the_last_context_does_not_hold_up_the_exit(guest):
     assert "ended without waiting for its kernels" in under(guest, "release_and_leave").stderr
 
 
-def test_destroying_a_context_finishes_short_work(guest):
+def test_destroying_a_context_finishes_a_long_kernel_that_prints(guest):
     done = under(guest, "release_and_print")
     assert (done.stdout, done.stderr) == ("greeting\ndestroyed\n", "")
 

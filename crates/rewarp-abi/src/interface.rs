@@ -23,6 +23,8 @@ pub struct KernelInterface {
     pub shared_bytes: u32,
     /// Local memory that the kernel itself declares, per thread.
     pub local_bytes: u32,
+    /// It can print or assert, or launch a kernel that might.
+    pub has_output: bool,
 }
 
 /// One kernel parameter's place in the parameter buffer.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rewarp_abi::{KernelInterface, ModuleInterface, Relocation, VariableInterface, VariableKind};
+use rewarp_abi::{KernelInterface, ModuleInterface, Relocation, Service, VariableInterface, VariableKind};
 use rewarp_ir::{Body, FunctionId, Kernel, Storage, Symbol, VariableData, VariableId};
 
 use crate::Program;
@@ -24,12 +24,17 @@ impl Program {
     }
 
     fn describe_kernel(&self, id: FunctionId, kernel: &Kernel) -> KernelInterface {
-        let shared = self.module.shared_layout(&self.module.reach([Symbol::Function(id)]).variables);
+        let reach = self.module.reach([Symbol::Function(id)]);
+        let shared = self.module.shared_layout(&reach.variables);
+        let mut services = reach.functions.iter().filter_map(|&id| Service::named(&self.module.functions[id].name));
         KernelInterface {
             name: self.module.functions[id].name.clone(),
             address: id.number(),
             parameters: kernel.parameters.clone(),
             bounds: kernel.bounds,
+            has_output: services.any(|it| {
+                matches!(it, Service::Printf | Service::AssertFail | Service::Launch | Service::LaunchBuffer)
+            }),
             shared_bytes: shared.static_bytes.try_into().unwrap_or(u32::MAX),
             local_bytes: match &self.module.functions[id].body {
                 Body::External => 0,

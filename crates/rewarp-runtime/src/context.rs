@@ -52,7 +52,7 @@ pub struct Context {
     pub(crate) allocations: Mutex<HashMap<usize, Arc<Allocation>>>,
     pub(crate) queues: Mutex<Queues>,
     pub(crate) heap: Mutex<Option<DeviceHeap>>,
-    /// Each job that calls the program, or touches its pageable memory, holds a clone.
+    /// Each job that calls the program, touches its pageable memory or may print holds a clone.
     pub(crate) host_work: Arc<()>,
     limits: [AtomicU64; 7],
     fault: AtomicU32,
@@ -95,7 +95,7 @@ impl Context {
         Ok(())
     }
 
-    /// Whether work is still running after `patience`, though none of it can touch the program's own memory or code.
+    /// Whether work is still running after `patience`, though none of it can touch the program's memory, code or output.
     pub fn runs_on_unseen(&self, patience: Duration) -> bool {
         let start = Instant::now();
         let is_registered = |allocation: &Arc<Allocation>| matches!(allocation.kind, Kind::Registered { .. });

@@ -27,7 +27,14 @@ __global__ void never_end(float* x) {
 
 __global__ void add(int* value, int amount) { atomicAdd(value, amount); }
 
-__global__ void greet() { printf("greeting\n"); }
+// Takes longer than a release waits for work that nothing can see.
+__global__ void greet() {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (now - start < 2500000000ull);
+    printf("greeting\n");
+}
 
 template <class T = int>
 T* zero() {

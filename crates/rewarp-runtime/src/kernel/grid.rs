@@ -39,6 +39,8 @@ pub(super) struct Grid {
     pub family: Mutex<Option<Box<Family>>>,
     /// What a cooperative grid synchronises through.
     pub workspace: Option<Box<[AtomicU32; 16]>>,
+    /// Keeps the program from leaving before it has the kernel's output.
+    _host_work: Option<Arc<()>>,
 }
 
 // SAFETY: the record only points to memory that the grid keeps, and nothing changes it.
@@ -104,6 +106,7 @@ impl Grid {
         } else {
             Blocks::Independent(Ranges::new(count))
         };
+        let host_work = launch.function().interface().has_output.then(|| module.context.host_work.clone());
         Ok(Grid {
             record,
             launch,
@@ -115,6 +118,7 @@ impl Grid {
             span: Span::new(stream),
             family: Mutex::new(None),
             workspace,
+            _host_work: host_work,
         })
     }
 
