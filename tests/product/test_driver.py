@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from conftest import PROGRAMS, SAXPY_PRINTS, rewarp, under
 
-PARTS = "contexts modules streams priorities graphs graph_rules pools processes children endurance"
+PARTS = """contexts modules streams priorities graphs graph_rules pools processes children endurance
+context_rules kernel_rules memory_rules texture_rules"""
 
 
 @pytest.fixture(scope="module")

@@ -75,14 +75,20 @@ impl Event {
     }
 
     /// Makes the event stand for all that the context has been given so far.
-    pub fn record_context(&self, context: &Context) {
+    pub fn record_context(&self, context: &Context) -> Result {
+        ensure(self.context.id == context.id, Error::InvalidHandle)?;
         let (marker, tails) = (self.marker((0, 0)), context.queues.lock().all_tails());
         tails.iter().for_each(|tail| marker.follow(tail));
         marker.release();
+        Ok(())
     }
 
     /// Makes all that the context is given from now on wait for the event.
     pub fn hold_up(&self, context: &Context) -> Result {
+        if let Record::Captured(member) = &*self.record.lock() {
+            member.capture.invalidate();
+            return Err(Error::CaptureUnsupported);
+        }
         self.task().map(|task| task.into_iter().for_each(|task| context.queues.lock().hold_up(task)))
     }
 

@@ -415,6 +415,163 @@ void pools() {
     OK(cuCtxSynchronize());
 }
 
+void context_rules() {
+    CUcontext primary = start(), own;
+    CUevent event;
+    CUstream stream;
+    CUgraph graph;
+    CUdevice device;
+    GIVES(INVALID_CONTEXT, cuCtxEnablePeerAccess(primary, 0));
+    OK(cuDeviceGetByPCIBusId(&device, "02:00.0"));
+    EXPECT(device == 1);
+    GIVES(INVALID_DEVICE, cuDeviceGetByPCIBusId(&device, "0001:02:00.0"));
+    OK(cuCtxCreate(&own, nullptr, 0, 1));
+    OK(cuEventCreate(&event, 0));
+    GIVES(INVALID_HANDLE, cuCtxRecordEvent(primary, event));
+
+    CUstreamAttrValue value;
+    CUstreamCaptureStatus status;
+    const CUgraphEdgeData* edges;
+    OK(cuStreamCreate(&stream, 0));
+    OK(cuStreamGetAttribute(stream, CU_STREAM_ATTRIBUTE_SYNCHRONIZATION_POLICY, &value));
+    EXPECT(value.syncPolicy == CU_SYNC_POLICY_AUTO);
+    GIVES(INVALID_VALUE, cuStreamSetAttribute(stream, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &value));
+    OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    GIVES(INVALID_VALUE, cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr, nullptr, &edges, nullptr));
+    OK(cuEventRecord(event, stream));
+    GIVES(STREAM_CAPTURE_UNSUPPORTED, cuCtxWaitEvent(primary, event));
+    GIVES(STREAM_CAPTURE_INVALIDATED, cuStreamEndCapture(stream, &graph));
+}
+
+void kernel_rules() {
+    start();
+    CUlibrary library;
+    CUkernel kernel;
+    CUfunction function;
+    const char* name;
+    int bytes;
+    const auto shared = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    const std::string idle = std::string(HEAD) + ".visible .entry idle() { ret; }";
+    GIVES(INVALID_VALUE, cuFuncGetName(&name, nullptr));
+    GIVES(INVALID_VALUE, cuKernelGetName(&name, nullptr));
+    OK(cuLibraryLoadData(&library, idle.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    OK(cuLibraryGetKernel(&kernel, library, "idle"));
+    OK(cuKernelGetFunction(&function, kernel));
+    OK(cuKernelSetAttribute(shared, 100, kernel, 0));
+    OK(cuFuncGetAttribute(&bytes, shared, function));
+    EXPECT(bytes == 100);
+    OK(cuFuncSetAttribute(function, shared, 200));
+    OK(cuKernelSetAttribute(shared, 300, kernel, 0));
+    OK(cuFuncGetAttribute(&bytes, shared, function));
+    EXPECT(bytes == 200);
+    void* none[] = {nullptr};
+    GIVES(INVALID_VALUE, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, none, none));
+
+    CUgraph graph, outer, child;
+    CUgraphNode node;
+    CUDA_KERNEL_NODE_PARAMS parameters = {function, 2, 1, 1, 1, 1, 1};
+    CUkernelNodeAttrValue value = {};
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddKernelNode(&node, graph, nullptr, 0, &parameters));
+    value.clusterDim = {2, 1, 1};
+    GIVES(INVALID_CLUSTER_SIZE, cuGraphKernelNodeSetAttribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value));
+    CUDA_MEM_ALLOC_NODE_PARAMS memory = {};
+    memory.poolProps = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+    memory.bytesize = 8;
+    OK(cuGraphCreate(&outer, 0));
+    OK(cuGraphAddChildGraphNode(&node, outer, nullptr, 0, graph));
+    OK(cuGraphChildGraphNodeGetGraph(node, &child));
+    GIVES(NOT_SUPPORTED, cuGraphAddMemAllocNode(&node, child, nullptr, 0, &memory));
+    OK(cuGraphAddMemAllocNode(&node, graph, nullptr, 0, &memory));
+}
+
+int advice(CUdeviceptr address, CUmem_range_attribute attribute) {
+    int value;
+    OK(cuMemRangeGetAttribute(&value, 4, attribute, address, 4));
+    return value;
+}
+
+template <typename T> T about(CUdeviceptr address, CUpointer_attribute attribute) {
+    T value = 0;
+    OK(cuPointerGetAttribute(&value, attribute, address));
+    return value;
+}
+
+void memory_rules() {
+    start();
+    CUdeviceptr managed, range;
+    CUmemLocation node = {CU_MEM_LOCATION_TYPE_HOST_NUMA, 0};
+    OK(cuMemAllocManaged(&managed, 64, CU_MEM_ATTACH_GLOBAL));
+    GIVES(INVALID_VALUE, cuStreamAttachMemAsync(0, managed, 0, CU_MEM_ATTACH_SINGLE));
+    GIVES(INVALID_VALUE, cuStreamAttachMemAsync(0, managed, 32, CU_MEM_ATTACH_HOST));
+    OK(cuStreamAttachMemAsync(CU_STREAM_PER_THREAD, managed, 64, CU_MEM_ATTACH_SINGLE));
+    GIVES(INVALID_VALUE, cuMemAdvise(managed, 64, CU_MEM_ADVISE_SET_ACCESSED_BY, node));
+    OK(cuMemAdvise(managed, 64, CU_MEM_ADVISE_SET_PREFERRED_LOCATION, node));
+    EXPECT(advice(managed, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION) == CU_DEVICE_CPU);
+    EXPECT(advice(managed, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_TYPE) == node.type);
+    EXPECT(advice(managed, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION_ID) == 0);
+    CUmemLocation nodes[] = {node, node};
+    size_t size = 64, starts[] = {0, 1}, page = 2 << 20;
+    GIVES(INVALID_VALUE, cuMemPrefetchBatchAsync(&managed, &size, 1, nodes, starts, 2, 0, CU_STREAM_PER_THREAD));
+    OK(cuMemPrefetchBatchAsync(&managed, &size, 1, nodes, starts, 1, 0, CU_STREAM_PER_THREAD));
+    EXPECT(advice(managed, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION_TYPE) == node.type);
+
+    CUmemGenericAllocationHandle memory;
+    CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR};
+    for (auto place : {CU_MEM_LOCATION_TYPE_HOST, CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT}) {
+        properties.location.type = place;
+        GIVES(INVALID_VALUE, cuMemCreate(&memory, page, &properties, 0));
+    }
+    properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 1};
+    CUmemAccessDesc reads = {{CU_MEM_LOCATION_TYPE_DEVICE, 0}, CU_MEM_ACCESS_FLAGS_PROT_READ};
+    OK(cuMemCreate(&memory, page, &properties, 0));
+    OK(cuMemAddressReserve(&range, 2 * page, 0, 0, 0));
+    for (size_t offset : {size_t(0), page}) OK(cuMemMap(range + offset, page, 0, memory, 0));
+    OK(cuMemSetAccess(range, page, &reads, 1));
+    EXPECT(about<int>(range, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS) == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ);
+    const auto block = CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID;
+    EXPECT(about<long>(range, block) == about<long>(range + page, block));
+}
+
+CUresult create_array(CUarray* array, size_t width, size_t height, size_t depth, unsigned flags) {
+    CUDA_ARRAY3D_DESCRIPTOR shape = {width, height, depth, CU_AD_FORMAT_UNSIGNED_INT8, 1, flags};
+    return cuArray3DCreate(array, &shape);
+}
+
+void texture_rules() {
+    start();
+    CUarray array;
+    CUmipmappedArray mipmapped;
+    CUDA_ARRAY3D_DESCRIPTOR wide = {32769, 0, 0, CU_AD_FORMAT_FLOAT, 1, 0};
+    GIVES(INVALID_VALUE, cuMipmappedArrayCreate(&mipmapped, &wide, 2));
+    GIVES(INVALID_VALUE, create_array(&array, 32769, 1, 0, CUDA_ARRAY3D_TEXTURE_GATHER));
+    GIVES(INVALID_VALUE, create_array(&array, 32769, 0, 0, CUDA_ARRAY3D_SURFACE_LDST));
+    GIVES(INVALID_VALUE, create_array(&array, 8193, 1, 16385, 0));
+    OK(create_array(&array, 1, 1, 32768, 0));
+
+    CUmodule module;
+    CUtexref texture;
+    CUsurfref surface;
+    OK(cuModuleLoadData(&module, (ADD + ".global .texref picture; .global .surfref canvas;").c_str()));
+    OK(cuModuleGetTexRef(&texture, module, "picture"));
+    OK(cuModuleGetSurfRef(&surface, module, "canvas"));
+    GIVES(INVALID_VALUE, cuSurfRefSetArray(surface, array, 0));
+    OK(create_array(&array, 4, 4, 0, CUDA_ARRAY3D_SURFACE_LDST));
+    OK(cuSurfRefSetArray(surface, array, 0));
+    CUdeviceptr data = zeros(64);
+    CUDA_ARRAY_DESCRIPTOR shape = {4, 2, CU_AD_FORMAT_FLOAT, 1};
+    GIVES(INVALID_VALUE, cuTexRefSetAddress2D(texture, &shape, data + 4, 32));
+    GIVES(INVALID_VALUE, cuTexRefSetAddress2D(texture, &shape, data, 36));
+    OK(cuTexRefSetAddress2D(texture, &shape, data, 32));
+    GIVES(INVALID_VALUE, cuTexRefSetFilterMode(texture, CUfilter_mode(2)));
+
+    CUtexObject object;
+    CUDA_RESOURCE_DESC linear = {CU_RESOURCE_TYPE_LINEAR};
+    CUDA_TEXTURE_DESC ignored = {{CUaddress_mode(9)}, CUfilter_mode(9)};
+    linear.res.linear = {data, CU_AD_FORMAT_FLOAT, 1, 256};
+    OK(cuTexObjectCreate(&object, &linear, &ignored, nullptr));
+}
+
 __global__ void use_locals(int* out, int pick) {
     int table[4096];
     for (int i = 0; i < 4096; i++) table[i ^ pick] = i + threadIdx.x;
@@ -478,6 +635,8 @@ int main(int, char** arguments) {
         {"contexts", contexts},   {"modules", modules},   {"streams", streams},     {"graphs", graphs},
         {"processes", processes}, {"children", children}, {"endurance", endurance}, {"stacks", stacks},
         {"wrong_side", wrong_side}, {"priorities", priorities}, {"graph_rules", graph_rules}, {"pools", pools},
+        {"context_rules", context_rules}, {"kernel_rules", kernel_rules}, {"memory_rules", memory_rules},
+        {"texture_rules", texture_rules},
     };
     parts.at(arguments[1])();
 }

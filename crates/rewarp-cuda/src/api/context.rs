@@ -125,7 +125,7 @@ entry_points! {
     cuCtxRecordEvent 12050 (handle: Handle<Session>, event: Handle<Event>) {
         let context = &Session::given(handle)?.context;
         Capture::refuse_synchronize(context)?;
-        event.get().map(|event| event.record_context(context))
+        event.get()?.record_context(context)
     }
     cuCtxWaitEvent 12050 (handle: Handle<Session>, event: Handle<Event>) {
         let context = &Session::given(handle)?.context;
@@ -135,6 +135,7 @@ entry_points! {
     cuCtxEnablePeerAccess 4000 (peer: Handle<Session>, flags: u32) {
         let (context, peer) = (context()?, peer.get()?);
         valid(flags == 0)?;
+        ensure(context.id != peer.context.id, Error::InvalidContext)?;
         ensure(context.device.ordinal != peer.context.device.ordinal, Error::PeerAccessUnsupported)?;
         let is_new = context.peers.lock().insert(peer.context.id);
         ensure(is_new, Error::PeerAccessAlreadyEnabled)

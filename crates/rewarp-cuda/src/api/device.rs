@@ -44,8 +44,8 @@ entry_points! {
         text.set_text(room.max(0) as usize, &format!("0000:{bus:02X}:00.0")).map(drop)
     }
     cuDeviceGetByPCIBusId 4010 (ordinal: Ptr<i32>, text: Text) {
-        let bus = text.get()?.rsplit(':').nth(1).and_then(|bus| i32::from_str_radix(bus, 16).ok());
-        let bus = bus.ok_or(Error::InvalidValue)?;
+        let (domain, bus, number, function) = pci_address(text.get()?).ok_or(Error::InvalidValue)?;
+        ensure((domain, number, function) == (0, 0, 0), Error::InvalidDevice)?;
         let found = Runtime::get()?.devices.iter().position(|device| device.attribute(PCI_BUS) == Ok(bus));
         ordinal.set(found.ok_or(Error::InvalidDevice)? as i32)
     }
@@ -65,6 +65,15 @@ entry_points! {
         ensure(device(ordinal)?.ordinal != device(peer)?.ordinal, Error::InvalidDevice)?;
         atomics(capabilities, operations, count)
     }
+}
+
+/// Reads `domain:bus:device.function`, where the domain and the function may be left out.
+fn pci_address(text: &str) -> Option<(i32, i32, i32, i32)> {
+    let hex = |part| i32::from_str_radix(part, 16).ok();
+    let (rest, function) = text.split_once('.').unwrap_or((text, "0"));
+    let (rest, number) = rest.rsplit_once(':')?;
+    let (domain, bus) = rest.split_once(':').unwrap_or(("0", rest));
+    Some((hex(domain)?, hex(bus)?, hex(number)?, hex(function)?))
 }
 
 fn atomics(capabilities: Ptr<u32>, operations: Ptr<u32>, count: u32) -> Result {

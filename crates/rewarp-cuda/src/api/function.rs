@@ -57,6 +57,7 @@ entry_points! {
         module.set(Handle::lend(&function.function()?.module))
     }
     cuFuncGetName 12030 (name: Ptr<usize>, function: Handle<FunctionObject>) {
+        valid(!function.is_null())?;
         let Function { module, index } = function.function()?;
         name.set(module.program.kernel_name(index).as_ptr() as usize)
     }
@@ -79,7 +80,7 @@ entry_points! {
     cuKernelSetAttribute 12000 (attribute: u32, value: i32, kernel: Handle<LibraryKernel>, ordinal: i32) {
         let (kernel, device) = (kernel.get()?, device(ordinal)?.ordinal);
         on_device(&kernel, ordinal)?;
-        kernel.loaded_on(device).iter().try_for_each(|function| function.set_attribute(attribute, value))?;
+        kernel.loaded_on(device).iter().try_for_each(|function| function.inherit_attribute(attribute, value))?;
         let mut attributes = kernel.library.attributes.lock();
         attributes.retain(|old| (old.0, old.1, old.2) != (device, kernel.index, attribute));
         attributes.push((device, kernel.index, attribute, value));
@@ -89,6 +90,7 @@ entry_points! {
         kernel.get().and(device(ordinal)).and(valid(preference < 4))
     }
     cuKernelGetName 12030 (name: Ptr<usize>, kernel: Handle<LibraryKernel>) {
+        valid(!kernel.is_null())?;
         let kernel = kernel.get()?;
         name.set(kernel.library.program.kernel_name(kernel.index).as_ptr() as usize)
     }

@@ -150,7 +150,7 @@ entry_points! {
 
     cuUserObjectCreate 11030
     (handle: Ptr<Handle<UserObject>>, data: usize, destructor: HostCallback, count: u32, flags: u32) {
-        Runtime::get().and(valid(flags == 1 && count > 0))?;
+        Runtime::get().and(valid(flags == 1 && count as i32 > 0))?;
         let destructor = destructor.ok_or(Error::InvalidValue)?;
         handle.create(|| {
             let object = Arc::new(UserObject { id: new_ids(1), destructor, data, held: Mutex::default() });
@@ -231,6 +231,7 @@ fn capture_info(
     [nodes, edges, count]: [Ptr<usize>; 3],
 ) -> Result {
     let stream = stream.stream()?;
+    valid(edges.is_null() || !nodes.is_null())?;
     if stream.kind == StreamKind::Legacy {
         Capture::refuse_legacy(&stream.context, false)?;
     }

@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use super::copy::Copy3D;
 use super::function::FunctionObject;
 use super::graph::{Edge, Nodes, dependencies};
-use super::launch::{AttributeValue, COOPERATIVE, HostCallback, RawArguments, host_function, kernel_launch};
+use super::launch::{
+    AttributeValue, COOPERATIVE, HostCallback, RawArguments, check_attribute, host_function, kernel_launch,
+};
 use super::pool::{PoolProperties, RawProperties};
 use super::prelude::*;
 use super::stream::{RawWordOperation, copy_attributes, describe_word, get_attribute, set_attribute, words};
@@ -238,6 +240,7 @@ entry_points! {
         get_attribute(node, id, value, (id == COOPERATIVE && cooperative).into())
     }
     cuGraphKernelNodeSetAttribute 11000 (node: Handle<Node>, id: u32, value: Ptr<AttributeValue>) {
+        check_attribute(id, value.get()?)?;
         let cooperative =
             if id == COOPERATIVE { value.cast::<i32>().get()? != 0 } else { launch_of(node)?.shape().cooperative };
         set_cooperative(node, cooperative).and_then(|()| set_attribute(node, id, value))

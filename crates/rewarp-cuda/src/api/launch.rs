@@ -60,16 +60,9 @@ entry_points! {
         for &Attribute { id, value } in attributes.slice(attribute_count as usize)? {
             match id {
                 COOPERATIVE => shape.cooperative = value[0] as u32 != 0,
-                CLUSTER_DIMENSION => {
-                    let sizes = [value[0] as u32, (value[0] >> 32) as u32, value[1] as u32];
-                    ensure(sizes.iter().all(|&size| size <= 1), Error::InvalidClusterSize)?;
-                }
                 // These may fire before the kernel ends, but need not.
                 PROGRAMMATIC_EVENT | COMPLETION_EVENT => events.push(Handle::<Event>::from_bits(value[0]).get()?),
-                DEVICE_UPDATABLE if value[0] as u32 != 0 => {
-                    return Err(refuse("a node that kernels can update", "update the graph from the host"));
-                }
-                _ => valid(id <= LAST_ATTRIBUTE)?,
+                _ => check_attribute(id, value)?,
             }
         }
         launch(function, shape, stream, |function| RawArguments { each, extra }.pack(function))?;
@@ -109,6 +102,7 @@ entry_points! {
 
 impl RawArguments {
     pub fn pack(self, function: &Function) -> Result<Arguments> {
+        valid(self.each.is_null() || self.extra.is_null())?;
         let parameters = &function.interface().parameters;
         if self.extra.is_null() || parameters.is_empty() {
             return Arguments::new(function, |buffer| {
@@ -119,7 +113,6 @@ impl RawArguments {
                 })
             });
         }
-        valid(self.each.is_null())?;
         let (mut buffer, mut size) = (Ptr::NULL, Ptr::NULL);
         for index in (0..).step_by(2) {
             match self.extra.at(index).get()?.address() {
@@ -130,6 +123,20 @@ impl RawArguments {
             }
         }
         packed(function, buffer.slice(size.get()?)?)
+    }
+}
+
+/// Fails for an attribute of a launch or a kernel node that asks for what the device cannot do.
+pub fn check_attribute(id: u32, value: AttributeValue) -> Result {
+    match id {
+        CLUSTER_DIMENSION => {
+            let sizes = [value[0] as u32, (value[0] >> 32) as u32, value[1] as u32];
+            ensure(sizes.iter().all(|&size| size <= 1), Error::InvalidClusterSize)
+        }
+        DEVICE_UPDATABLE if value[0] as u32 != 0 => {
+            Err(refuse("a node that kernels can update", "update the graph from the host"))
+        }
+        _ => valid(id <= LAST_ATTRIBUTE),
     }
 }
 

@@ -199,7 +199,7 @@ impl Library {
         let module = Module::new(&session.context, &self.program)?;
         for &(device, index, attribute, value) in self.attributes.lock().iter() {
             if device == session.context.device.ordinal {
-                module.function(index).set_attribute(attribute, value)?;
+                module.function(index).inherit_attribute(attribute, value)?;
             }
         }
         modules.insert(self.id, module.clone());

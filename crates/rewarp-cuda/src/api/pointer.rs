@@ -7,30 +7,51 @@ use super::prelude::*;
 
 const HOST: Location = -1;
 const NOWHERE: Location = -2;
+/// In advice, this is the host's first NUMA node, and the others count down from it.
+const FIRST_NODE: Location = -3;
 const SYNC_MEMOPS: u32 = 6;
+const ATTACH_SINGLE: u32 = 4;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct RawLocation {
-    kind: u32,
+    pub kind: u32,
     id: i32,
 }
 
 impl RawLocation {
+    const DEVICE: u32 = 1;
+    pub const HOST: u32 = 2;
+    const NODE: u32 = 3;
+    pub const NEAREST_NODE: u32 = 4;
+
     pub fn of(location: Location) -> RawLocation {
-        if location < 0 { RawLocation { kind: 2, id: 0 } } else { RawLocation { kind: 1, id: location } }
+        if location == HOST {
+            RawLocation { kind: Self::HOST, id: 0 }
+        } else {
+            RawLocation { kind: Self::DEVICE, id: location }
+        }
     }
 
     /// The host is one place, whichever of its nodes is named.
     pub fn get(self) -> Result<Location> {
         match self.kind {
-            1 => device(self.id).map(|_| self.id),
-            2..=4 => Ok(HOST),
+            Self::DEVICE => device(self.id).map(|_| self.id),
+            Self::HOST | Self::NODE | Self::NEAREST_NODE => Ok(HOST),
             _ => Err(Error::InvalidValue),
         }
     }
 
-    /// The same, where no place at all also means the host.
+    /// The same, but keeping the host's nodes apart, for advice that is read back.
+    fn get_with_node(self) -> Result<Location> {
+        match self.kind {
+            Self::NODE => u16::try_from(self.id).map(|id| FIRST_NODE - i32::from(id)).map_err(|_| Error::InvalidValue),
+            Self::NEAREST_NODE => Ok(FIRST_NODE),
+            _ => self.get(),
+        }
+    }
+
+    /// Like [`RawLocation::get`], where no place at all also means the host.
     pub fn get_or_host(self) -> Result<Location> {
         if self.kind == 0 { Ok(HOST) } else { self.get() }
     }
@@ -76,6 +97,7 @@ entry_points! {
     ) {
         let starts = starts.slice(location_count)?;
         valid(flags == 0 && count > 0 && starts.first() == Some(&0))?;
+        valid(starts.is_sorted_by(|a, b| a < b) && starts.last() < Some(&count))?;
         (0..count).try_for_each(|index| {
             let location = locations.at(starts.partition_point(|&start| start <= index).saturating_sub(1)).get()?;
             prefetch(addresses.at(index).get()?, sizes.at(index).get()?, location, stream)
@@ -88,8 +110,9 @@ entry_points! {
     }
     cuStreamAttachMemAsync 6000 | cuStreamAttachMemAsync_ptsz
     (stream: Handle<Stream>, address: Address, size: usize, flags: u32) {
-        let allocation = stream.stream().and(Allocation::holding(address.address(), size))?;
-        valid(allocation.is_managed() && matches!(flags, 1 | 2 | 4))
+        let (stream, allocation) = (stream.stream()?, Allocation::holding(address.address(), size)?);
+        valid(allocation.is_managed() && (size == 0 || size == allocation.size))?;
+        valid(matches!(flags, 1 | 2) || flags == ATTACH_SINGLE && stream.kind != StreamKind::Legacy)
     }
     cuMemRangeGetAttribute 8000 (value: Ptr<i32>, room: usize, attribute: u32, address: Address, size: usize) {
         range_attribute(value, room, attribute, address, size)
@@ -120,7 +143,11 @@ fn pointer_attribute(value: Address, attribute: u32, pointer: Address, allocatio
             Ptr::NULL
         }),
         SYNC_MEMOPS => int(&|found| found.synchronous_copies.load(Relaxed).into()),
-        7 | 20 => word(&|found| found.id as usize),
+        7 => word(&|found| found.id as usize),
+        20 => word(&|found| match &found.kind {
+            Kind::Mapped(memory) => memory.id as usize,
+            _ => found.id as usize,
+        }),
         8 => int(&|found| found.is_managed().into()),
         9 => value.cast().set(allocation.map_or(NOWHERE, |found| found.device as i32)),
         10 => int(&|found| matches!(found.kind, Kind::Device).into()),
@@ -129,10 +156,14 @@ fn pointer_attribute(value: Address, attribute: u32, pointer: Address, allocatio
         13 => int(&|_| 1),
         14 => word(&|found| match &found.kind {
             Kind::Mapped(memory) => memory.properties.handle_types as usize,
+            Kind::Pooled(pool) => pool.properties.handle_types as usize,
             _ => 0,
         }),
         15 | 21 => int(&|_| 0),
-        16 => int(&|found| access(pointer.address(), found.device as i32).unwrap_or(3)),
+        16 => int(&|found| {
+            let device = Session::current().map_or(found.device, |session| session.context.device.ordinal);
+            access(pointer.address(), device as i32).unwrap_or(3)
+        }),
         17 => word(&|found| match &found.kind {
             Kind::Pooled(pool) => Handle::<MemoryPool>::from_id(pool.id).bits() as usize,
             _ => 0,
@@ -143,7 +174,11 @@ fn pointer_attribute(value: Address, attribute: u32, pointer: Address, allocatio
 
 fn advise(address: Address, size: usize, advice: u32, location: RawLocation) -> Result {
     context().and(valid((1..=6).contains(&advice)))?;
-    let location = if matches!(advice, 3 | 5 | 6) { location.get()? } else { HOST };
+    let location = match advice {
+        3 => location.get_with_node()?,
+        5 | 6 => valid(location.kind <= RawLocation::HOST).and(location.get())?,
+        _ => HOST,
+    };
     Allocation::advice(address.address(), size, |pages| match advice {
         1 | 2 => pages.read_mostly = advice == 1,
         3 | 4 => pages.preferred = (advice == 3).then_some(location),
@@ -153,7 +188,7 @@ fn advise(address: Address, size: usize, advice: u32, location: RawLocation) -> 
 }
 
 fn prefetch(address: Address, size: usize, location: RawLocation, stream: Handle<Stream>) -> Result {
-    let location = stream.stream().and(location.get())?;
+    let location = stream.stream().and(location.get_with_node())?;
     Allocation::advice(address.address(), size, |pages| pages.prefetched = Some(location))
 }
 
@@ -169,11 +204,23 @@ fn range_attribute(value: Ptr<i32>, room: usize, attribute: u32, address: Addres
         common.prefetched.take_if(|&mut location| pages.prefetched != Some(location));
     })?;
     let Advice { read_mostly, preferred, prefetched, accessed_by } = common.unwrap_or_default();
-    let kind = |location: Option<Location>| location.map_or(0, |location| RawLocation::of(location).kind as i32);
+    let kind = |location: Option<Location>| {
+        location.map_or(0, |location| match location {
+            ..=FIRST_NODE => RawLocation::NODE,
+            _ => RawLocation::of(location).kind,
+        }) as i32
+    };
+    let ordinal = |location: Option<Location>| location.map_or(NOWHERE, |location| location.max(HOST));
+    let id = |location: Option<Location>| match location {
+        Some(node @ ..=FIRST_NODE) => FIRST_NODE - node,
+        _ => ordinal(location),
+    };
     match attribute {
         1 => value.set(read_mostly.into()),
-        2 | 6 => value.set(preferred.unwrap_or(NOWHERE)),
-        4 | 8 => value.set(prefetched.unwrap_or(NOWHERE)),
+        2 => value.set(ordinal(preferred)),
+        4 => value.set(ordinal(prefetched)),
+        6 => value.set(id(preferred)),
+        8 => value.set(id(prefetched)),
         5 => value.set(kind(preferred)),
         7 => value.set(kind(prefetched)),
         3 => {

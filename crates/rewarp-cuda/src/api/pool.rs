@@ -26,7 +26,7 @@ objects!(MemoryPool => InvalidValue);
 pub struct RawProperties {
     kind: u32,
     handle_types: u32,
-    location: RawLocation,
+    pub location: RawLocation,
 }
 
 #[repr(C)]

@@ -7,7 +7,11 @@ use super::prelude::*;
 use crate::handles::Object;
 
 pub const HIGHEST_PRIORITY: i32 = -5;
+const SYNCHRONIZATION_POLICY: u32 = 3;
+const AUTOMATIC_POLICY: u32 = 1;
 const PRIORITY: u32 = 8;
+/// The launch attributes that a stream can have.
+const STREAM_ATTRIBUTES: [u32; 6] = [1, SYNCHRONIZATION_POLICY, PRIORITY, 9, 10, 16];
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
 const WAIT_32: u32 = 1;
@@ -65,12 +69,18 @@ entry_points! {
     cuStreamGetAttribute 11000 | cuStreamGetAttribute_ptsz
     (stream: Handle<Stream>, id: u32, value: Ptr<AttributeValue>) {
         let stream = stream.stream()?;
-        let initial = if id == PRIORITY { stream.priority.load(Relaxed) as u32 } else { 0 };
+        valid(STREAM_ATTRIBUTES.contains(&id))?;
+        let initial = match id {
+            PRIORITY => stream.priority.load(Relaxed) as u32,
+            SYNCHRONIZATION_POLICY => AUTOMATIC_POLICY,
+            _ => 0,
+        };
         get_attribute(Handle::<Stream>::from_id(stream.id), id, value, initial.into())
     }
     cuStreamSetAttribute 11000 | cuStreamSetAttribute_ptsz
     (stream: Handle<Stream>, id: u32, value: Ptr<AttributeValue>) {
         let stream = stream.stream()?;
+        valid(STREAM_ATTRIBUTES.contains(&id))?;
         match id {
             PRIORITY => value.cast().get().map(|priority| stream.priority.store(clamped(priority), Relaxed)),
             _ => set_attribute(Handle::<Stream>::from_id(stream.id), id, value),

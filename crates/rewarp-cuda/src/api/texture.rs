@@ -6,6 +6,8 @@ use rewarp_abi::VariableKind;
 use super::array::Shape2D;
 use super::prelude::*;
 
+const TEXTURE_ALIGN: usize = 512;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 struct RawResource {
@@ -71,9 +73,10 @@ entry_points! {
         let new = |_| Handle::own(Arc::new(Reference { id, module, index, state: Mutex::default() }), Some(context));
         reference.set(handle.get().map_or_else(new, |_| handle))
     }
-    cuTexRefSetArray 2000, cuSurfRefSetArray 3000 (reference: Handle<Reference>, array: Handle<Array>) {
+    cuTexRefSetArray 2000 (reference: Handle<Reference>, array: Handle<Array>) { bind_array(reference, array.get()?) }
+    cuSurfRefSetArray 3000 (reference: Handle<Reference>, array: Handle<Array>) {
         let array = array.get()?;
-        change(reference, |state| (state.element, state.resource) = (array.shape.element, Some(Resource::Array(array))))
+        valid(array.shape.flags & ArrayShape::SURFACE != 0).and_then(|()| bind_array(reference, array))
     }
     cuTexRefSetMipmappedArray 5000 (reference: Handle<Reference>, array: Handle<MipmappedArray>) {
         let array = array.get()?;
@@ -91,6 +94,7 @@ entry_points! {
     (reference: Handle<Reference>, shape: Ptr<Shape2D>, address: Address, pitch: usize) {
         let Shape2D { width, height, element } = shape.get()?;
         let resource = Resource::Pitched { address: address.address(), element, width, height, pitch };
+        valid(address.address().is_multiple_of(TEXTURE_ALIGN)).and(resource.check())?;
         change(reference, |state| (state.element, state.resource) = (element, Some(resource)))
     }
     cuTexRefSetFormat 2000 (reference: Handle<Reference>, format: u32, channels: u32) {
@@ -102,10 +106,10 @@ entry_points! {
             .and_then(|()| change(reference, |state| state.sampling.address_modes[axis as usize] = mode))
     }
     cuTexRefSetFilterMode 2000 (reference: Handle<Reference>, mode: u32) {
-        change(reference, |state| state.sampling.filter = mode)
+        valid(mode < 2).and_then(|()| change(reference, |state| state.sampling.filter = mode))
     }
     cuTexRefSetMipmapFilterMode 5000 (reference: Handle<Reference>, mode: u32) {
-        change(reference, |state| state.sampling.mipmap_filter = mode)
+        valid(mode < 2).and_then(|()| change(reference, |state| state.sampling.mipmap_filter = mode))
     }
     cuTexRefSetMipmapLevelBias 5000 (reference: Handle<Reference>, bias: f32) {
         change(reference, |state| state.sampling.level_bias = bias)
@@ -199,6 +203,10 @@ fn create(object: Ptr<u64>, texture: Texture) -> Result {
 
 fn inspect<T>(object: u64, get: impl FnOnce(&Texture) -> Option<T>) -> Result<T> {
     Session::usable()?.textures.lock().get(&object).and_then(get).ok_or(Error::InvalidValue)
+}
+
+fn bind_array(reference: Handle<Reference>, array: Arc<Array>) -> Result {
+    change(reference, |state| (state.element, state.resource) = (array.shape.element, Some(Resource::Array(array))))
 }
 
 fn sampling(reference: Handle<Reference>) -> Result<Sampling> {

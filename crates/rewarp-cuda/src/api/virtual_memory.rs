@@ -22,7 +22,10 @@ entry_points! {
         Runtime::get().and_then(|_| free_addresses(address.address(), size))
     }
     cuMemCreate 10020 (memory: Ptr<Handle<PhysicalMemory>>, size: usize, properties: Ptr<RawProperties>, flags: u64) {
-        let properties = Runtime::get().and(properties.get())?.get()?;
+        let raw = Runtime::get().and(properties.get())?;
+        let (properties, place) = (raw.get()?, raw.location.kind);
+        // Host memory can be shared only if it is on a named node.
+        valid(place != RawLocation::NEAREST_NODE && (place != RawLocation::HOST || properties.handle_types == 0))?;
         valid(flags == 0 && !properties.managed)?;
         memory.create(|| Ok(Handle::own(PhysicalMemory::new(size, properties)?, None)))
     }

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -15,6 +15,8 @@ use crate::{
 pub struct Graph {
     pub id: u64,
     pub(super) contents: Mutex<Contents>,
+    /// A node holds it as a child, so it takes no more nodes that allocate or free.
+    is_child: AtomicBool,
 }
 
 #[derive(Default)]
@@ -114,6 +116,7 @@ impl Node {
     pub fn set_operation(&self, operation: Operation) -> Result {
         let mut current = self.operation.lock();
         *current = operation.replacing(&current)?;
+        mark_child(&current);
         Ok(())
     }
 
@@ -152,7 +155,7 @@ impl Node {
 
 impl Graph {
     pub fn new() -> Arc<Graph> {
-        Arc::new(Graph { id: new_ids(1), contents: Mutex::default() })
+        Arc::new(Graph { id: new_ids(1), contents: Mutex::default(), is_child: false.into() })
     }
 
     pub fn add(self: &Arc<Self>, operation: Operation, after: &[Arc<Node>]) -> Result<Arc<Node>> {
@@ -161,6 +164,9 @@ impl Graph {
         sorted.sort_unstable();
         valid(sorted.is_sorted_by(|a, b| a < b) && sorted.iter().all(|id| contents.nodes.contains_key(id)))?;
         match &operation {
+            Operation::Allocate(_) | Operation::Free(_) if self.is_child.load(Relaxed) => {
+                return Err(Error::NotSupported);
+            }
             Operation::Free(address) => valid(contents.freed.insert(*address))?,
             Operation::Allocate(memory) => {
                 contents.freed.remove(&memory.allocation.address);
@@ -241,6 +247,12 @@ impl Graph {
     }
 }
 
+fn mark_child(operation: &Operation) {
+    if let Operation::Graph(child) = operation {
+        child.is_child.store(true, Relaxed);
+    }
+}
+
 impl Contents {
     fn following(&self, id: u64) -> impl Iterator<Item = u64> {
         self.dependents.range((id, 0)..(id + 1, 0)).map(|&(_, later)| later)
@@ -263,6 +275,7 @@ impl Contents {
         original: Option<u64>,
         after: Vec<u64>,
     ) -> Arc<Node> {
+        mark_child(&operation);
         self.has_memory_nodes |= matches!(operation, Operation::Allocate(_) | Operation::Free(_));
         let node =
             Arc::new(Node { id: new_ids(1), original, graph: Arc::downgrade(graph), operation: operation.into() });

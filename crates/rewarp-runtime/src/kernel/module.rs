@@ -26,6 +26,8 @@ struct FunctionSettings {
     max_dynamic_shared: AtomicU32,
     /// The share of a GPU's cache that the program would like as shared memory. It is only kept.
     carveout: AtomicI32,
+    /// A bit for each attribute that was set on the function itself.
+    own_attributes: AtomicU32,
 }
 
 #[derive(Clone)]
@@ -66,6 +68,7 @@ impl Module {
         let settings = |kernel: &KernelInterface| FunctionSettings {
             max_dynamic_shared: DEFAULT_SHARED_BYTES.saturating_sub(kernel.shared_bytes).into(),
             carveout: (-1).into(),
+            own_attributes: 0.into(),
         };
         Ok(Arc::new(Module {
             id: new_ids(1 + interface.kernels.len() + interface.variables.len()),
@@ -137,10 +140,7 @@ impl Function {
     }
 
     pub fn set_max_dynamic_shared(&self, bytes: u32) -> Result {
-        let limit = self.module.context.device.architecture.max_shared_per_block();
-        valid(bytes.saturating_add(self.interface().shared_bytes) <= limit)?;
-        self.module.settings[self.index].max_dynamic_shared.store(bytes, Relaxed);
-        Ok(())
+        self.set_attribute(MAX_DYNAMIC_SHARED, bytes as i32)
     }
 
     /// `number` is a `CUfunction_attribute`.
@@ -166,14 +166,38 @@ impl Function {
     }
 
     pub fn set_attribute(&self, number: u32, value: i32) -> Result {
+        self.check_attribute(number, value)?;
+        self.module.settings[self.index].own_attributes.fetch_or(1 << number, Relaxed);
+        self.store_attribute(number, value);
+        Ok(())
+    }
+
+    /// Takes a value from a library's kernel. One that was set on the function wins, whichever came first.
+    pub fn inherit_attribute(&self, number: u32, value: i32) -> Result {
+        self.check_attribute(number, value)?;
+        if self.module.settings[self.index].own_attributes.load(Relaxed) & 1 << number == 0 {
+            self.store_attribute(number, value);
+        }
+        Ok(())
+    }
+
+    fn check_attribute(&self, number: u32, value: i32) -> Result {
+        let shared_limit = self.module.context.device.architecture.max_shared_per_block();
+        valid(match number {
+            MAX_DYNAMIC_SHARED => (value as u32).saturating_add(self.interface().shared_bytes) <= shared_limit,
+            CARVEOUT => (-1..=100).contains(&value),
+            // Asking for no clusters, or for a policy on them, does no harm.
+            11..=13 => value == 0,
+            _ => matches!(number, 14 | 15),
+        })
+    }
+
+    fn store_attribute(&self, number: u32, value: i32) {
         let settings = &self.module.settings[self.index];
         match number {
-            MAX_DYNAMIC_SHARED => self.set_max_dynamic_shared(value as u32),
-            CARVEOUT => valid((-1..=100).contains(&value)).map(|()| settings.carveout.store(value, Relaxed)),
-            // Asking for no clusters, or for a policy on them, does no harm.
-            11..=13 if value == 0 => Ok(()),
-            14 | 15 => Ok(()),
-            _ => Err(Error::InvalidValue),
+            MAX_DYNAMIC_SHARED => settings.max_dynamic_shared.store(value as u32, Relaxed),
+            CARVEOUT => settings.carveout.store(value, Relaxed),
+            _ => {}
         }
     }
 

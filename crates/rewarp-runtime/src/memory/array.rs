@@ -58,14 +58,17 @@ impl ArrayShape {
         valid(self.flags < 0x100)?;
         // Sparse arrays and deferred mapping.
         crate::ensure(self.flags & 0xc0 == 0, Error::NotSupported)?;
-        valid(width > 0 && (self.flags & Self::GATHER == 0 || height > 0 && depth == 0))?;
+        let (gather, surface) = (self.flags & Self::GATHER != 0, self.flags & Self::SURFACE != 0);
+        valid(width > 0 && (!gather || height > 0 && depth == 0))?;
         valid(!cubemap || width == height && depth.is_multiple_of(6) && (layered || depth == 6))?;
         valid(match depth {
             _ if self.is_stack() => {
                 width <= 32768 && height <= 32768 && (1..=2048 * if cubemap { 6 } else { 1 }).contains(&depth)
             }
+            0 if gather || surface && height == 0 => width.max(height) <= 32768,
             0 => width <= 131072 && height <= 65536,
-            _ => height > 0 && width <= 16384 && height <= 16384 && depth <= 32768,
+            1..=16384 => height > 0 && width.max(height) <= 16384,
+            _ => height > 0 && width.max(height) <= 8192 && depth <= 32768 && !surface,
         })
     }
 
@@ -103,6 +106,7 @@ pub struct MipmappedArray {
 impl MipmappedArray {
     /// `levels` is clamped to what the size allows.
     pub fn new(context: &Arc<Context>, shape: ArrayShape, levels: u32) -> Result<Arc<MipmappedArray>> {
+        valid(shape.extent[0].max(shape.extent[1]) <= 32768)?;
         let shapes =
             std::iter::successors(Some(shape), |shape| Some(shape.halved()).filter(|smaller| smaller != shape));
         let levels =

@@ -16,6 +16,13 @@ pub enum Resource {
     Pitched { address: usize, element: Element, width: usize, height: usize, pitch: usize },
 }
 
+impl Resource {
+    /// Fails if no texture could be made of it.
+    pub fn check(&self) -> Result {
+        layout(self).map(drop)
+    }
+}
+
 /// How a texture is read. The layout is that of CUDA's `CUDA_TEXTURE_DESC`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -88,9 +95,8 @@ impl Texture {
         let is_linear = matches!(resource, Resource::Linear { .. });
         let (filter, mipmap_filter) =
             (sampling.filter == 1 && !is_linear, sampling.mipmap_filter == 1 && levels.len() > 1);
-        valid(
-            sampling.filter < 2 && sampling.mipmap_filter < 2 && sampling.address_modes.iter().all(|&mode| mode < 4),
-        )?;
+        valid(is_linear || sampling.filter < 2 && sampling.address_modes.iter().all(|&mode| mode < 4))?;
+        valid(sampling.mipmap_filter < 2)?;
         valid(as_float || !filter && !mipmap_filter)?;
         ensure(!(faces == 6 && filter && has(Sampling::SEAMLESS_CUBEMAP)), Error::NotSupported)?;
         let modes = [AddressMode::Wrap, AddressMode::Clamp, AddressMode::Mirror, AddressMode::Border];
