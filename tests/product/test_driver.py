@@ -9,7 +9,7 @@ import pytest
 from conftest import PROGRAMS, SAXPY_PRINTS, rewarp, under
 
 PARTS = """contexts modules streams priorities graphs graph_rules pools processes children endurance
-context_rules kernel_rules memory_rules texture_rules"""
+context_rules kernel_rules memory_rules copy_rules texture_rules"""
 
 
 @pytest.fixture(scope="module")

@@ -533,6 +533,37 @@ void memory_rules() {
     EXPECT(about<long>(range, block) == about<long>(range + page, block));
 }
 
+void copy_rules() {
+    CUcontext primary = start(), peer;
+    CUdeviceptr to = zeros(2), from = to + 4;
+    CUmemcpyAttributes hints = {};
+    size_t size = 4, first = 0, past = 1;
+    GIVES(INVALID_VALUE, cuMemcpyBatchAsync(&to, &from, &size, 1, &hints, &first, 1, CU_STREAM_PER_THREAD));
+    hints.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+    GIVES(INVALID_VALUE, cuMemcpyBatchAsync(&to, &from, &size, 1, &hints, &past, 1, CU_STREAM_PER_THREAD));
+    OK(cuMemcpyBatchAsync(&to, &from, &size, 1, &hints, &first, 1, CU_STREAM_PER_THREAD));
+    const auto pointer = CU_MEMCPY_OPERAND_TYPE_POINTER;
+    CUDA_MEMCPY3D_BATCH_OP box = {{pointer, {{from}}}, {pointer, {{to}}}, {4, 1, 0}, hints.srcAccessOrder};
+    GIVES(INVALID_VALUE, cuMemcpy3DBatchAsync(1, &box, 0, CU_STREAM_PER_THREAD));
+    box.extent.depth = 1;
+    GIVES(INVALID_VALUE, cuMemcpy3DBatchAsync(1, &box, 1, CU_STREAM_PER_THREAD));
+    OK(cuMemcpy3DBatchAsync(1, &box, 0, CU_STREAM_PER_THREAD));
+    box.src.op.ptr.rowLength = 3;
+    GIVES(INVALID_VALUE, cuMemcpy3DBatchAsync(1, &box, 0, CU_STREAM_PER_THREAD));
+
+    OK(cuCtxCreate(&peer, nullptr, 0, 1));
+    from = zeros(1);
+    OK(cuLaunchHostFunc(0, [](void*) { usleep(50000); }, nullptr));
+    OK(cuMemsetD32Async(from, 6, 1, 0));
+    OK(cuCtxSetCurrent(primary));
+    CUDA_MEMCPY3D_PEER copy = {};
+    copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+    copy.srcDevice = from, copy.srcContext = peer, copy.dstDevice = to, copy.dstContext = primary;
+    copy.WidthInBytes = 4, copy.Height = copy.Depth = 1;
+    OK(cuMemcpy3DPeer(&copy));
+    EXPECT(word(to) == 6);
+}
+
 CUresult create_array(CUarray* array, size_t width, size_t height, size_t depth, unsigned flags) {
     CUDA_ARRAY3D_DESCRIPTOR shape = {width, height, depth, CU_AD_FORMAT_UNSIGNED_INT8, 1, flags};
     return cuArray3DCreate(array, &shape);
@@ -636,7 +667,7 @@ int main(int, char** arguments) {
         {"processes", processes}, {"children", children}, {"endurance", endurance}, {"stacks", stacks},
         {"wrong_side", wrong_side}, {"priorities", priorities}, {"graph_rules", graph_rules}, {"pools", pools},
         {"context_rules", context_rules}, {"kernel_rules", kernel_rules}, {"memory_rules", memory_rules},
-        {"texture_rules", texture_rules},
+        {"texture_rules", texture_rules}, {"copy_rules", copy_rules},
     };
     parts.at(arguments[1])();
 }

@@ -8,6 +8,7 @@ const ARRAY: u32 = 3;
 const UNIFIED: u32 = 4;
 /// A batch's source must be read before the call returns.
 const READ_DURING_CALL: u32 = 2;
+const ACCESS_ORDERS: std::ops::RangeInclusive<u32> = 1..=3;
 
 /// Where a side of a copy lies. Its kind says which of the rest counts.
 #[repr(C)]
@@ -41,7 +42,7 @@ struct Side3D {
     origin: [usize; 3],
     level: usize,
     storage: RawStorage,
-    context: usize,
+    context: Handle<Session>,
     pitch: usize,
     height: usize,
 }
@@ -87,8 +88,7 @@ entry_points! {
     }
     cuMemcpyPeer 4000 | cuMemcpyPeer_ptds
     (to: Address, to_context: Handle<Session>, from: Address, from_context: Handle<Session>, size: usize) {
-        settle([to_context, from_context]).and_then(|()| row(device(to), device(from), size, None))?;
-        Handle::DEFAULT.stream()?.synchronize()
+        between_peers([to_context, from_context], || transfer(device(to), device(from), [size, 1, 1]))
     }
     cuMemcpyHtoA_v2 3020 | cuMemcpyHtoA_v2_ptds, cuMemcpyDtoA_v2 3020 | cuMemcpyDtoA_v2_ptds
     (to: Handle<Array>, offset: usize, from: Address, size: usize) { row(array(to, offset)?, either(from), size, None) }
@@ -102,8 +102,10 @@ entry_points! {
     (copy: Ptr<Copy2D>) {
         submit(None, || copy.get()?.widened().transfer())
     }
-    cuMemcpy3D_v2 3020 | cuMemcpy3D_v2_ptds, cuMemcpy3DPeer 4000 | cuMemcpy3DPeer_ptds (copy: Ptr<Copy3D>) {
-        submit(None, || copy.get()?.transfer())
+    cuMemcpy3D_v2 3020 | cuMemcpy3D_v2_ptds (copy: Ptr<Copy3D>) { submit(None, || copy.get()?.transfer()) }
+    cuMemcpy3DPeer 4000 | cuMemcpy3DPeer_ptds (copy: Ptr<Copy3D>) {
+        let copy = copy.get()?;
+        between_peers([copy.destination.context, copy.source.context], || copy.transfer())
     }
 
     cuMemcpyAsync 4000 | cuMemcpyAsync_ptsz (to: Address, from: Address, size: usize, stream: Handle<Stream>) {
@@ -144,19 +146,19 @@ entry_points! {
 
     cuMemcpyBatchAsync 12080 | cuMemcpyBatchAsync_ptsz (
         to: Ptr<Address>, from: Ptr<Address>, sizes: Ptr<usize>, count: usize, attributes: Ptr<[u32; 6]>,
-        _starts: Ptr<usize>, attribute_count: usize, failed: Ptr<usize>, stream: Handle<Stream>
-    ) { row_batch([to, from], sizes.slice(count)?, attributes.slice(attribute_count)?, failed, stream) }
+        starts: Ptr<usize>, attribute_count: usize, failed: Ptr<usize>, stream: Handle<Stream>
+    ) { row_batch([to, from], sizes.slice(count)?, attributes, starts.slice(attribute_count)?, failed, stream) }
     cuMemcpyBatchAsync_v2 13000 | cuMemcpyBatchAsync_v2_ptsz (
         to: Ptr<Address>, from: Ptr<Address>, sizes: Ptr<usize>, count: usize, attributes: Ptr<[u32; 6]>,
-        _starts: Ptr<usize>, attribute_count: usize, stream: Handle<Stream>
-    ) { row_batch([to, from], sizes.slice(count)?, attributes.slice(attribute_count)?, Ptr::NULL, stream) }
+        starts: Ptr<usize>, attribute_count: usize, stream: Handle<Stream>
+    ) { row_batch([to, from], sizes.slice(count)?, attributes, starts.slice(attribute_count)?, Ptr::NULL, stream) }
     cuMemcpy3DBatchAsync 12080 | cuMemcpy3DBatchAsync_ptsz
-    (count: usize, copies: Ptr<BatchCopy>, failed: Ptr<usize>, _flags: u64, stream: Handle<Stream>) {
-        box_batch(copies.slice(count)?, failed, stream)
+    (count: usize, copies: Ptr<BatchCopy>, failed: Ptr<usize>, flags: u64, stream: Handle<Stream>) {
+        box_batch(copies.slice(count)?, flags, failed, stream)
     }
     cuMemcpy3DBatchAsync_v2 13000 | cuMemcpy3DBatchAsync_v2_ptsz
-    (count: usize, copies: Ptr<BatchCopy>, _flags: u64, stream: Handle<Stream>) {
-        box_batch(copies.slice(count)?, Ptr::NULL, stream)
+    (count: usize, copies: Ptr<BatchCopy>, flags: u64, stream: Handle<Stream>) {
+        box_batch(copies.slice(count)?, flags, Ptr::NULL, stream)
     }
 
     cuMemsetD8_v2 3020 | cuMemsetD8_v2_ptds (to: Address, value: u8, count: usize) {
@@ -231,8 +233,10 @@ fn row(to: Place, from: Place, size: usize, stream: Option<Handle<Stream>>) -> R
 }
 
 /// A blocking copy between peers follows the work of both.
-fn settle(contexts: [Handle<Session>; 2]) -> Result {
-    contexts.into_iter().try_for_each(|context| Session::given(context)?.legacy_stream().synchronize())
+fn between_peers(contexts: [Handle<Session>; 2], transfer: impl FnOnce() -> Result<Transfer>) -> Result {
+    contexts.into_iter().try_for_each(|context| Session::given(context)?.legacy_stream().synchronize())?;
+    submit(None, transfer)?;
+    Handle::DEFAULT.stream()?.synchronize()
 }
 
 fn fill<T: Into<u32>>(
@@ -254,20 +258,29 @@ fn batch(
     stream: Handle<Stream>,
 ) -> Result {
     let stream = stream.stream()?;
-    failed.offer(usize::MAX);
     let checked = transfers.enumerate().map(|(index, transfer)| transfer.inspect_err(|_| failed.offer(index)));
     let transfers = checked.collect::<Result<Vec<_>>>()?;
     valid(!transfers.is_empty() && stream.kind != StreamKind::Legacy)?;
     transfers.into_iter().try_for_each(|transfer| stream.copy(transfer, read_now))
 }
 
+/// Checks the indices at which a batch of `count` operations moves on to its next set of attributes.
+pub fn check_runs(starts: &[usize], count: usize) -> Result {
+    valid(starts.first() == Some(&0) && starts.is_sorted_by(|a, b| a < b) && starts.last() < Some(&count))
+}
+
 fn row_batch(
     [to, from]: [Ptr<Address>; 2],
     sizes: &[usize],
-    attributes: &[[u32; 6]],
+    attributes: Ptr<[u32; 6]>,
+    starts: &[usize],
     failed: Ptr<usize>,
     stream: Handle<Stream>,
 ) -> Result {
+    failed.offer(usize::MAX);
+    check_runs(starts, sizes.len())?;
+    let attributes = attributes.slice(starts.len())?;
+    valid(attributes.iter().all(|attribute| ACCESS_ORDERS.contains(&attribute[0])))?;
     let one = |(index, &size)| transfer(either(to.at(index).get()?), either(from.at(index).get()?), [size, 1, 1]);
     batch(
         sizes.iter().enumerate().map(one),
@@ -277,7 +290,9 @@ fn row_batch(
     )
 }
 
-fn box_batch(copies: &[BatchCopy], failed: Ptr<usize>, stream: Handle<Stream>) -> Result {
+fn box_batch(copies: &[BatchCopy], flags: u64, failed: Ptr<usize>, stream: Handle<Stream>) -> Result {
+    failed.offer(usize::MAX);
+    valid(flags == 0)?;
     batch(
         copies.iter().map(BatchCopy::transfer),
         copies.iter().any(|copy| copy.order == READ_DURING_CALL),
@@ -292,9 +307,14 @@ impl BatchCopy {
         let array_of = |side: &BatchOperand| {
             (side.kind == 2).then(|| Handle::<Array>::from_bits(side.words[0] as u64).get()).transpose()
         };
-        let element = array_of(&self.source)?
-            .or(array_of(&self.destination)?)
-            .map_or(Ok(1), |array| array.shape.element.size())?;
+        let element_of = |side| array_of(side)?.map(|array| array.shape.element.size()).transpose();
+        let (read, written) = (element_of(&self.source)?, element_of(&self.destination)?);
+        let element = read.or(written).unwrap_or(1);
+        valid(
+            written.is_none_or(|size| size == element)
+                && !self.extent.contains(&0)
+                && ACCESS_ORDERS.contains(&self.order),
+        )?;
         let [width, height, depth] = self.extent;
         let place = |side: &BatchOperand| {
             let [address, x, y, z] = side.words;
@@ -302,6 +322,7 @@ impl BatchCopy {
             Ok(match array_of(side)? {
                 Some(array) => Place { storage: Storage::Array(array), origin: [x.saturating_mul(element), y, z] },
                 None => {
+                    valid((x == 0 || x >= width) && (y == 0 || y >= self.extent[1]))?;
                     Place { storage: Storage::Linear { address, pitch, height, space: Space::Either }, origin: [0; 3] }
                 }
             })

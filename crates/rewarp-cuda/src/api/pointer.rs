@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::copy::check_runs;
 use super::device::device;
 use super::prelude::*;
 
@@ -96,8 +97,7 @@ entry_points! {
         location_count: usize, flags: u64, stream: Handle<Stream>
     ) {
         let starts = starts.slice(location_count)?;
-        valid(flags == 0 && count > 0 && starts.first() == Some(&0))?;
-        valid(starts.is_sorted_by(|a, b| a < b) && starts.last() < Some(&count))?;
+        valid(flags == 0).and(check_runs(starts, count))?;
         (0..count).try_for_each(|index| {
             let location = locations.at(starts.partition_point(|&start| start <= index).saturating_sub(1)).get()?;
             prefetch(addresses.at(index).get()?, sizes.at(index).get()?, location, stream)
