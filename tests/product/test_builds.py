@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,14 @@ def test_the_runtime_api(compiler, flags):
     done = rewarp("run", "--cuda-compiler", compiler, PROGRAMS / "runtime_api.cu", *flags)
     assert done.stdout == "0 checks failed\n"
     assert "`cudaImportExternalMemory` is not supported" in done.stderr
+    assert "block-compressed channel formats are not supported" in done.stderr
+
+
+def test_the_driver_version_is_zero_without_a_driver():
+    Path("libcuda.so.1").touch()
+    shutil.copy(REWARP.resolve().parent / "lib/libcudart.so.13", ".")
+    script = "from ctypes import *; print(CDLL('libcudart.so.13').cudaDriverGetVersion(byref(v := c_int(1))), v)"
+    assert execute(sys.executable, "-c", script, env={"LD_LIBRARY_PATH": "."}).stdout == "0 c_int(0)\n"
 
 
 @needs("mpirun")

@@ -1,7 +1,7 @@
 //! Arrays, and the two APIs' descriptions of their elements.
 
 use crate::context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, complain};
 use crate::types::{Extent, In, NULL, Out, Word, get, offer, put};
 
 /// `cudaChannelFormatDesc`.
@@ -23,6 +23,9 @@ pub struct Element {
 const SIGNED: i32 = 0;
 const UNSIGNED: i32 = 1;
 const FLOAT: i32 = 2;
+const PLANAR: i32 = 4;
+const FIRST_COMPRESSED: i32 = 17;
+const PACKED: i32 = 31;
 
 /// The driver's format, the runtime's kind, the bits of a channel, and the numbers of channels allowed.
 #[rustfmt::skip]
@@ -43,6 +46,13 @@ impl ChannelFormat {
     }
 
     pub fn element(self) -> Result<Element> {
+        if matches!(self.kind, PLANAR | FIRST_COMPRESSED..=PACKED) {
+            complain(
+                format_args!("planar, packed and block-compressed channel formats are not supported"),
+                "use plain texels",
+            );
+            return Err(Error::NotSupported);
+        }
         let matches = FORMATS.iter().find_map(|&(format, kind, bits, counts)| {
             let channels = *counts.iter().find(|&&channels| Self::new(kind, bits, channels) == self)?;
             Some(Element { format, channels })

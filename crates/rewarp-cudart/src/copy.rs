@@ -2,7 +2,7 @@
 
 use crate::array::Descriptor;
 use crate::error::{Error, Result, require};
-use crate::types::{Extent, In, NULL, Out, PitchedPointer, Word, get, offer};
+use crate::types::{Extent, In, NULL, PitchedPointer, Word, get};
 use crate::{context, registry};
 
 /// `CUmemorytype`.
@@ -15,6 +15,8 @@ const UNIFIED: u32 = 4;
 const DIRECTIONS: [(u32, u32); 5] =
     [(HOST, HOST), (HOST, DEVICE), (DEVICE, HOST), (DEVICE, DEVICE), (UNIFIED, UNIFIED)];
 const ANY_DIRECTION: u32 = 4;
+/// `cudaDeviceProp::memPitch`.
+const MAX_PITCH: usize = i32::MAX as usize;
 
 fn sides(direction: u32) -> Result<(u32, u32)> {
     DIRECTIONS.get(direction as usize).copied().ok_or(Error::InvalidMemcpyDirection)
@@ -119,12 +121,13 @@ struct DriverSide {
     host: Word,
     device: Word,
     array: Word,
-    reserved: Word,
+    /// Only a copy between peers has one.
+    context: Word,
     pitch: usize,
     height: usize,
 }
 
-/// `CUDA_MEMCPY3D`.
+/// `CUDA_MEMCPY3D` and `CUDA_MEMCPY3D_PEER`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Copy3d {
@@ -142,12 +145,11 @@ impl DriverSide {
     fn new(side: Side, kind: u32, extent: Extent) -> Result<Self> {
         let Side { array, position, memory: PitchedPointer { pointer, pitch, height, .. } } = side;
         if array != NULL {
-            require(kind != HOST, Error::InvalidMemcpyDirection)?;
             require(pointer == NULL, Error::InvalidValue)?;
             return Ok(Self { position, kind: ARRAY, array, ..Self::default() });
         }
         let one_row = extent.height <= 1 && extent.depth <= 1;
-        require(one_row || extent.width <= pitch, Error::InvalidPitchValue)?;
+        require(one_row || (extent.width..=MAX_PITCH).contains(&pitch), Error::InvalidPitchValue)?;
         let pitch = if one_row { pitch.max(extent.width) } else { pitch };
         let (host, device) = if kind == HOST { (pointer, NULL) } else { (NULL, pointer) };
         Ok(Self { position, kind, host, device, pitch, height, ..Self::default() })
@@ -173,14 +175,17 @@ impl Copy3d {
     }
 
     fn rows(to: Place, from: Place, width: usize, height: usize, direction: u32) -> Result<Self> {
-        let side = |place| match place {
+        let side = |place, kind| match place {
             Rows(pointer, pitch) => {
                 Ok(Side { memory: PitchedPointer { pointer, pitch, width, height }, ..Side::default() })
             }
             Array(NULL, ..) => Err(Error::InvalidResourceHandle),
+            // Only the 3D calls correct a direction that puts an array on the host.
+            Array(..) if kind == HOST => Err(Error::InvalidMemcpyDirection),
             Array(array, x, y) => Ok(Side { array, position: [x, y, 0], ..Side::default() }),
         };
-        Self::new(side(to)?, side(from)?, Extent { width, height, depth: 1 }, direction)
+        let (from_kind, to_kind) = sides(direction)?;
+        Self::new(side(to, to_kind)?, side(from, from_kind)?, Extent { width, height, depth: 1 }, direction)
     }
 
     pub fn for_runtime(self) -> Result<Parameters> {
@@ -214,11 +219,15 @@ impl Parameters {
 }
 
 impl PeerParameters {
-    fn for_driver(self) -> Result<Copy3d> {
+    fn run(self, stream: Option<Word>) -> Result {
         let Self { from, from_device, to, to_device, extent } = self;
-        context::check_device(from_device)?;
-        context::check_device(to_device)?;
-        Parameters { from, to, extent, direction: ANY_DIRECTION }.for_driver()
+        let mut copy = Parameters { from, to, extent, direction: ANY_DIRECTION }.for_driver()?;
+        (copy.from.context, copy.to.context) = (context::primary(from_device)?, context::primary(to_device)?);
+        match stream {
+            _ if extent.is_empty() => Ok(()),
+            None => cu!(cuMemcpy3DPeer(&copy)),
+            Some(stream) => cu!(cuMemcpy3DPeerAsync(&copy, stream)),
+        }
     }
 }
 
@@ -297,21 +306,14 @@ entry_points! {
 
         cudaMemcpy3D + ptds (copy: In<Parameters>) => get(copy)?.for_driver()?.run(None);
         cudaMemcpy3DAsync + ptsz (copy: In<Parameters>, stream) => get(copy)?.for_driver()?.run(Some(stream));
-        cudaMemcpy3DPeer + ptds (copy: In<PeerParameters>) => get(copy)?.for_driver()?.run(None);
-        cudaMemcpy3DPeerAsync + ptsz (copy: In<PeerParameters>, stream) => get(copy)?.for_driver()?.run(Some(stream));
+        cudaMemcpy3DPeer + ptds (copy: In<PeerParameters>) => get(copy)?.run(None);
+        cudaMemcpy3DPeerAsync + ptsz (copy: In<PeerParameters>, stream) => get(copy)?.run(Some(stream));
 
-        // The driver's batches do not say which copy failed, which CUDA 12 reports as the largest index.
-        #[v12]
-        cudaMemcpyBatchAsync + ptsz (to, from, sizes, count, hints, starts, hint_count, failed: Out<usize>, stream) => {
-            offer(failed, usize::MAX);
-            cu!(cuMemcpyBatchAsync_v2(to, from, sizes, count, hints, starts, hint_count, stream))
-        };
+        #[v12] cudaMemcpyBatchAsync + ptsz (to, from, sizes, count, hints, starts, hint_count, failed, stream)
+            = cuMemcpyBatchAsync;
         #[v13] cudaMemcpyBatchAsync + ptsz (to, from, sizes, count, hints, starts, hint_count, stream)
             = cuMemcpyBatchAsync_v2;
-        #[v12] cudaMemcpy3DBatchAsync + ptsz (count, copies, failed: Out<usize>, flags: u64, stream) => {
-            offer(failed, usize::MAX);
-            cu!(cuMemcpy3DBatchAsync_v2(count, copies, flags, stream))
-        };
+        #[v12] cudaMemcpy3DBatchAsync + ptsz (count, copies, failed, flags: u64, stream) = cuMemcpy3DBatchAsync;
         #[v13] cudaMemcpy3DBatchAsync + ptsz (count, copies, flags: u64, stream) = cuMemcpy3DBatchAsync_v2;
     }
 }

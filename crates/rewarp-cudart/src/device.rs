@@ -15,7 +15,7 @@ entry_points! {
     after context::nothing {
         #[v12] cudaRuntimeGetVersion(version: Out<i32>) => put(version, VERSION_12);
         #[v13] cudaRuntimeGetVersion(version: Out<i32>) => put(version, VERSION_13);
-        cudaDriverGetVersion(version) = cuDriverGetVersion;
+        cudaDriverGetVersion(version: Out<i32>) => put(version, driver_version().unwrap_or(0));
         cudaGetDeviceCount(count: Out<i32>) => count_devices(count);
         #[v12] cudaGetDriverEntryPoint + ptsz (name, address, flags: u64, status)
             => find_entry_point(name, address, VERSION_12, flags, status);
@@ -35,7 +35,7 @@ entry_points! {
         // All devices are alike, so the first matches as well as any.
         cudaChooseDevice(device: Out<i32>, wanted)
             => require(wanted != NULL, Error::InvalidValue).and_then(|()| put(device, 0));
-        cudaSetDeviceFlags(flags: u32) => set_flags(current_device()?, flags);
+        cudaSetDeviceFlags(flags: u32) => set_flags(current_device()?, flags).and_then(|()| context::enter());
         cudaGetDeviceFlags(flags: Out<u32>) => put(flags, device_flags()?);
         cudaDeviceReset() => reset();
         #[v12] cudaThreadExit() => reset();
@@ -90,6 +90,10 @@ entry_points! {
     }
 }
 
+fn driver_version() -> Result<i32> {
+    ask!(|version: i32| cuDriverGetVersion(version))
+}
+
 /// Programs read the count even when the call fails.
 fn count_devices(out: Out<i32>) -> Result {
     let count = out.ok_or(Error::InvalidValue)?.write(0);
@@ -124,7 +128,8 @@ fn initialise_device(device: i32, device_flags: u32, flags: u32) -> Result {
 
 /// No device is ever busy, so the first on the list is the one used.
 fn prefer_devices(devices: *const i32, count: i32) -> Result {
-    require(count == 0 || count > 0 && !devices.is_null(), Error::InvalidValue)?;
+    let present = ask!(|present: i32| cuDeviceGetCount(present))?;
+    require(count == 0 || (1..=present).contains(&count) && !devices.is_null(), Error::InvalidValue)?;
     // SAFETY: the caller passes `count` device numbers.
     let devices = if count == 0 { &[0] } else { unsafe { std::slice::from_raw_parts(devices, count as usize) } };
     devices.iter().try_for_each(|&device| check_device(device))?;
@@ -140,7 +145,7 @@ fn peer_context(peer: i32) -> Result<Word> {
 /// A name that the driver lacks is reported through `status` alone.
 fn find_entry_point(name: Word, address: Word, version: i32, flags: u64, status: Word) -> Result {
     const PER_THREAD_STREAM: u64 = 2;
-    require(version <= ask!(|driver: i32| cuDriverGetVersion(driver))?, Error::InvalidValue)?;
+    require(version <= driver_version()?, Error::InvalidValue)?;
     let flags = if flags == 0 && driver::uses_per_thread_stream() { PER_THREAD_STREAM } else { flags };
     match cu!(cuGetProcAddress_v2(name, address, version, flags, status)) {
         Err(Error::SymbolNotFound) => Ok(()),

@@ -79,22 +79,21 @@ entry_points! {
     }
     after context::enter {
         #[v12] __cudaLaunchKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream)
-            => launch_in_12(kernel, Config::new(grid, block, shared, stream), arguments);
+            => in_12(launch, kernel, Config::new(grid, block, shared, stream), arguments);
         #[v13] __cudaLaunchKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream)
             => launch(kernel, Config::new(grid, block, shared, stream), arguments);
         #[v12] cudaLaunchKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream)
-            => launch_in_12(kernel, Config::new(grid, block, shared, stream), arguments);
+            => in_12(launch, kernel, Config::new(grid, block, shared, stream), arguments);
         #[v13] cudaLaunchKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream)
             => launch(kernel, Config::new(grid, block, shared, stream), arguments);
         #[v12] cudaLaunchKernelExC + ptsz (config: In<Config>, kernel, arguments)
-            => launch_in_12(kernel, get(config)?, arguments);
+            => in_12(launch, kernel, get(config)?, arguments);
         #[v13] cudaLaunchKernelExC + ptsz (config: In<Config>, kernel, arguments)
             => launch(kernel, get(config)?, arguments);
-        cudaLaunchCooperativeKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream) => {
-            let shared = u32::try_from(shared).or(Err(Error::InvalidValue))?;
-            let (Dim3 { x, y, z }, kernel) = (grid, function(kernel)?);
-            cu!(cuLaunchCooperativeKernel(kernel, x, y, z, block.x, block.y, block.z, shared, stream, arguments))
-        };
+        #[v12] cudaLaunchCooperativeKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream)
+            => in_12(launch_cooperative, kernel, Config::new(grid, block, shared, stream), arguments);
+        #[v13] cudaLaunchCooperativeKernel + ptsz (kernel, grid: Dim3, block: Dim3, arguments, shared, stream)
+            => launch_cooperative(kernel, Config::new(grid, block, shared, stream), arguments);
 
         cudaGetKernel(kernel: Out<Word>, stub) => put(kernel, registry::kernel(registered(stub)?)?);
         cudaGetFuncBySymbol(out: Out<Word>, stub) => put(out, function(registered(stub)?)?);
@@ -149,8 +148,14 @@ fn launch(kernel: Word, config: Config, arguments: Word) -> Result {
     cu!(cuLaunchKernelEx(config.for_driver()?, function(kernel)?, arguments, NULL))
 }
 
+fn launch_cooperative(kernel: Word, config: Config, arguments: Word) -> Result {
+    let &Config { grid: Dim3 { x, y, z }, block, shared_bytes, stream, .. } = config.for_driver()?;
+    let (kernel, shared) = (function(kernel)?, shared_bytes as u32);
+    cu!(cuLaunchCooperativeKernel(kernel, x, y, z, block.x, block.y, block.z, shared, stream, arguments))
+}
+
 /// CUDA 12 has an error of its own for a bad shape.
-fn launch_in_12(kernel: Word, config: Config, arguments: Word) -> Result {
+fn in_12(launch: fn(Word, Config, Word) -> Result, kernel: Word, config: Config, arguments: Word) -> Result {
     match launch(kernel, config, arguments) {
         Err(Error::InvalidValue) if !config.fits_the_device()? => Err(Error::InvalidConfiguration),
         result => result,

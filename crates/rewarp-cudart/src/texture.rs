@@ -24,6 +24,13 @@ struct Resource<Format> {
     pitch: usize,
 }
 
+/// `cudaResourceDesc`, to which CUDA 13 adds `PADDING` words that end with the flags.
+#[repr(C)]
+struct RuntimeResource<const PADDING: usize> {
+    start: Resource<ChannelFormat>,
+    padding: [u64; PADDING],
+}
+
 /// `CUDA_RESOURCE_DESC`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -53,8 +60,12 @@ impl DriverResource {
         ask!(|resource: Self| cuTexObjectGetResourceDesc(resource, texture))
     }
 
-    fn for_runtime(self) -> Result<Resource<ChannelFormat>> {
-        self.start.convert(Element::channel_format)
+    fn of_surface(surface: Word) -> Result<Self> {
+        ask!(|resource: Self| cuSurfObjectGetResourceDesc(resource, surface))
+    }
+
+    fn for_runtime<const PADDING: usize>(self) -> Result<RuntimeResource<PADDING>> {
+        Ok(RuntimeResource { start: self.start.convert(Element::channel_format)?, padding: [0; PADDING] })
     }
 
     fn format(self) -> Result<ChannelFormat> {
@@ -162,7 +173,9 @@ entry_points! {
             cu!(cuTexObjectCreate(texture, &resource, &get(sampler)?.for_driver(resource)?, view.as_ref()))
         };
         cudaDestroyTextureObject(texture) => if texture == 0 { Ok(()) } else { cu!(cuTexObjectDestroy(texture)) };
-        cudaGetTextureObjectResourceDesc(out: Out<Resource<ChannelFormat>>, texture)
+        #[v12] cudaGetTextureObjectResourceDesc(out: Out<RuntimeResource<0>>, texture)
+            => put(out, DriverResource::of_texture(texture)?.for_runtime()?);
+        #[v13] cudaGetTextureObjectResourceDesc(out: Out<RuntimeResource<10>>, texture)
             => put(out, DriverResource::of_texture(texture)?.for_runtime()?);
         cudaGetTextureObjectTextureDesc(out: Out<Sampler>, texture) => put(out, Sampler::of_texture(texture)?);
         cudaGetTextureObjectResourceViewDesc(out: Out<View>, texture)
@@ -171,9 +184,9 @@ entry_points! {
         cudaCreateSurfaceObject(surface, resource: In<Resource<ChannelFormat>>)
             => cu!(cuSurfObjectCreate(surface, &DriverResource::new(resource)?));
         cudaDestroySurfaceObject(surface) => if surface == 0 { Ok(()) } else { cu!(cuSurfObjectDestroy(surface)) };
-        cudaGetSurfaceObjectResourceDesc(out: Out<Resource<ChannelFormat>>, surface) => {
-            let resource = ask!(|resource: DriverResource| cuSurfObjectGetResourceDesc(resource, surface))?;
-            put(out, resource.for_runtime()?)
-        };
+        #[v12] cudaGetSurfaceObjectResourceDesc(out: Out<RuntimeResource<0>>, surface)
+            => put(out, DriverResource::of_surface(surface)?.for_runtime()?);
+        #[v13] cudaGetSurfaceObjectResourceDesc(out: Out<RuntimeResource<10>>, surface)
+            => put(out, DriverResource::of_surface(surface)?.for_runtime()?);
     }
 }

@@ -54,6 +54,9 @@ void properties() {
     OK(cudaRuntimeGetVersion(&value));
     EXPECT(value == CUDART_VERSION);
     FAILS(cudaSetDevice(5), cudaErrorInvalidDevice);
+    int twice[2] = {0, 0};
+    OK(cudaSetValidDevices(twice, 1));
+    FAILS(cudaSetValidDevices(twice, 2), cudaErrorInvalidValue);
     FAILS(cudaImportExternalMemory(nullptr, nullptr), cudaErrorNotSupported);
 }
 
@@ -66,7 +69,8 @@ void launches(int* counter) {
 
     add<<<1, 2048>>>(counter, 1);
     std::thread([] { OK(cudaGetLastError()); }).join();
-    EXPECT(cudaGetLastError() == (CUDART_VERSION < 13000 ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue));
+    cudaError_t bad_shape = CUDART_VERSION < 13000 ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue;
+    EXPECT(cudaGetLastError() == bad_shape);
 
     cudaFuncAttributes attributes;
     OK(cudaFuncGetAttributes(&attributes, add));
@@ -77,6 +81,10 @@ void launches(int* counter) {
     OK(cudaGetKernel(&kernel, add));
     OK(cudaLaunchKernel((const void*)kernel, 1, 1, arguments));
     EXPECT(read(counter) == 1000);
+
+    FAILS(cudaLaunchCooperativeKernel((const void*)add, 1, 2048, arguments), bad_shape);
+    OK(cudaLaunchCooperativeKernel((const void*)add, 1, 2, arguments));
+    EXPECT(read(counter) == 1336);
 }
 
 void pointers(int* counter) {
@@ -111,13 +119,39 @@ void volumes() {
     copy.kind = cudaMemcpyDeviceToHost;
     OK(cudaMemcpy3D(&copy));
     EXPECT(bytes[1][1][4] == 2 && bytes[1][1][5] == 1 && bytes[1][2][0] == 1 && bytes[2][0][0] == 1);
+
+    cudaMemcpy3DPeerParms between{};
+    between.srcPtr = between.dstPtr = volume;
+    between.dstPos = {0, 0, 2};
+    between.extent = {8, 4, 1};
+    OK(cudaMemcpy3DPeer(&between));
+    EXPECT(!cudaMemcpy3D(&copy) && bytes[2][0][0] == 2);
+    between.dstDevice = 5;
+    FAILS(cudaMemcpy3DPeerAsync(&between), cudaErrorInvalidDevice);
+    FAILS(cudaMemcpy2D(bytes, 1ul << 31, volume.ptr, 8, 8, 2, cudaMemcpyDeviceToHost), cudaErrorInvalidPitchValue);
+    OK(cudaMemset3D({volume.ptr, 0, 0, 0}, 3, {8, 1, 1}));
     OK(cudaFree(volume.ptr));
 }
+
+#if CUDART_VERSION < 13000
+void batches(int* counter) {
+    cudaStream_t stream;
+    OK(cudaStreamCreate(&stream));
+    void *to[] = {counter, nullptr}, *from[] = {&failures, &failures};
+    size_t sizes[] = {4, 4}, start = 0, failed = 0;
+    cudaMemcpyAttributes hints{cudaMemcpySrcAccessOrderStream};
+    FAILS(cudaMemcpyBatchAsync(to, from, sizes, 2, &hints, &start, 1, &failed, stream), cudaErrorInvalidValue);
+    EXPECT(failed == 1);
+    OK(cudaStreamDestroy(stream));
+}
+#endif
 
 void textures(int* scratch) {
     cudaChannelFormatDesc format = cudaCreateChannelDesc<uchar2>(), three = {8, 8, 8, 0, cudaChannelFormatKindUnsigned};
     cudaArray_t array;
     FAILS(cudaMallocArray(&array, &three, 4, 4), cudaErrorInvalidChannelDescriptor);
+    cudaChannelFormatDesc compressed = cudaCreateChannelDesc<cudaChannelFormatKindUnsignedBlockCompressed1>();
+    FAILS(cudaMallocArray(&array, &compressed, 4, 4), cudaErrorNotSupported);
     OK(cudaMallocArray(&array, &format, 4, 4));
     unsigned char texels[32] = {}, run[10];
     for (int i = 0; i < 32; i++) texels[i] = i == 13 ? 255 : i;
@@ -126,7 +160,13 @@ void textures(int* scratch) {
     OK(cudaMemcpyFromArray(run, array, 6, 1, sizeof run, cudaMemcpyDeviceToHost));
     EXPECT(!memcmp(run, texels + 14, sizeof run));
 
+    // A 3D copy corrects a direction that puts the array on the host, and a 2D one does not.
+    cudaMemcpy3DParms copy{array, {}, {}, nullptr, {}, {run, 8, 8, 1}, {4, 1, 1}, cudaMemcpyHostToHost};
+    EXPECT(!cudaMemcpy3D(&copy) && !memcmp(run, texels, 8));
+    FAILS(cudaMemcpy2DFromArray(run, 8, array, 0, 0, 8, 1, cudaMemcpyHostToHost), cudaErrorInvalidMemcpyDirection);
+
     cudaResourceDesc resource{cudaResourceTypeArray}, resource_back;
+    memset(&resource_back, 0xff, sizeof resource_back);
     resource.res.array.array = array;
     cudaTextureDesc sampler{}, back;
     sampler.filterMode = cudaFilterModeLinear;
@@ -138,6 +178,12 @@ void textures(int* scratch) {
     OK(cudaCreateTextureObject(&texture, &resource, &sampler, nullptr));
     EXPECT(!cudaGetTextureObjectTextureDesc(&back, texture) && !memcmp(&back, &sampler, sizeof back));
     EXPECT(!cudaGetTextureObjectResourceDesc(&resource_back, texture) && resource_back.res.array.array == array);
+    cudaResourceViewDesc view;
+    FAILS(cudaGetTextureObjectResourceViewDesc(&view, texture), cudaErrorInvalidValue);
+#if CUDART_VERSION >= 13000
+    static_assert(sizeof resource_back == 144);
+    EXPECT(resource_back.flags == 0);
+#endif
     fetch<<<1, 1>>>(texture, (float*)scratch);
     EXPECT(read(scratch) == 0x3f800000);
     OK(cudaDestroyTextureObject(texture));
@@ -176,6 +222,15 @@ void graphs(int* counter) {
     OK(cudaGraphDestroy(graph));
 }
 
+// The driver tells whether the runtime has started the device.
+void flags() {
+    int (*get_state)(int device, unsigned* flags, int* active), active = 0;
+    unsigned flags = 0;
+    OK(cudaGetDriverEntryPointByVersion("cuDevicePrimaryCtxGetState", (void**)&get_state, 12000, 0));
+    OK(cudaSetDeviceFlags(cudaDeviceScheduleYield));
+    EXPECT(!get_state(0, &flags, &active) && active && flags == cudaDeviceScheduleYield);
+}
+
 int main() {
     // Everything must work again after a reset.
     for (int round = 0; round < 2; round++) {
@@ -188,7 +243,11 @@ int main() {
         volumes();
         textures(counter);
         graphs(counter);
+#if CUDART_VERSION < 13000
+        batches(counter);
+#endif
         OK(cudaDeviceReset());
+        flags();
         FAILS(cudaFree(counter), cudaErrorInvalidValue);
     }
     printf("%d checks failed\n", failures);
