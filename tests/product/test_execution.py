@@ -159,3 +159,10 @@ def test_a_loop_that_rotates_hundreds_of_registers_keeps_its_addresses(launch):
     SKIP: add.u64 %d3, %d3, 1; setp.lt.u64 %p2, %d3, 3; @%p2 bra LOOP;
     st.global.u32 [%own], %r4; st.global.u32 [%own+2048], %x0;"""
     assert launch(body, "1,16")[:14] == [3 * thread + 3 for thread in range(14)]
+
+
+def test_a_kernel_too_large_to_optimise_translates_to_ptx_that_runs():
+    body = "mov.u32 %r1, 0;" + "add.u32 %r1, %r1, %t; st.volatile.global.u32 [%own], %r1;" * 7000
+    ptx = rewarp("compile", "-", "--target", "ptx", input=KERNEL.format(body)).stdout
+    done = rewarp("run", "--", sys.executable, PROGRAMS / "launch_ptx.py", "1,4", input=ptx)
+    assert json.loads(done.stdout)[:4] == [0, 7000, 14000, 21000]

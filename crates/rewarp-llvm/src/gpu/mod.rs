@@ -14,7 +14,9 @@ mod nvvm_dialect;
 mod symbols;
 
 use llvm_sys::target_machine::LLVMCodeGenFileType::{LLVMAssemblyFile, LLVMObjectFile};
-use llvm_sys::target_machine::LLVMCodeGenOptLevel::{self, LLVMCodeGenLevelDefault, LLVMCodeGenLevelLess};
+use llvm_sys::target_machine::LLVMCodeGenOptLevel::{
+    self, LLVMCodeGenLevelDefault, LLVMCodeGenLevelLess, LLVMCodeGenLevelNone,
+};
 use rewarp_abi::FailureKind;
 use rewarp_ir::{Diagnostic, Module, Reach};
 
@@ -132,10 +134,20 @@ pub fn write_nvvm(module: Module, gpu: NvidiaGpu) -> Result<String> {
     })
 }
 
+/// `ptxas` optimises PTX anyway, but an AMD GPU runs what it is given.
+const OPTIMISED_PTX_LINES: usize = 12_000;
+const OPTIMISED_AMD_LINES: usize = 30_000;
+
+/// LLVM takes quadratic time to optimise a function, so it leaves one of more than `most_lines` as it is.
+fn level_for(text: &str, most_lines: usize) -> LLVMCodeGenOptLevel {
+    let is_huge = text.split("\ndefine ").any(|function| function.lines().count() > most_lines);
+    if is_huge { LLVMCodeGenLevelNone } else { LLVMCodeGenLevelDefault }
+}
+
 pub fn write_ptx(module: Module, gpu: NvidiaGpu) -> Result<String> {
     let text = nvvm::write(module, gpu)?;
     guarded(move |context| {
-        let generator = gpu.generator(LLVMCodeGenLevelDefault)?;
+        let generator = gpu.generator(level_for(&text, OPTIMISED_PTX_LINES))?;
         assembly(parse(context, &text, &generator).map_err(internal)?, &generator)
     })
 }
@@ -146,9 +158,13 @@ pub fn write_amdgpu(module: Module, gpu: AmdGpu) -> Result<Vec<u8>> {
     guarded(move |context| {
         // LLVM 22 miscompiles some operations on the halves of registers.
         let features = format!("+wavefrontsize{},-real-true16", gpu.lanes);
-        let generator =
-            Generator::new(AMD_TRIPLE, gpu.name.trim_end_matches("-wave64"), &features, LLVMCodeGenLevelDefault)
-                .map_err(internal)?;
+        let generator = Generator::new(
+            AMD_TRIPLE,
+            gpu.name.trim_end_matches("-wave64"),
+            &features,
+            level_for(&text, OPTIMISED_AMD_LINES),
+        )
+        .map_err(internal)?;
         let mut module = parse(context, &text, &generator).map_err(internal)?;
         // The attributor drops the hidden inputs that a kernel does not read.
         module.run_passes("amdgpu-attributor", Some(&generator)).map_err(internal)?;
