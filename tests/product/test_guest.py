@@ -27,7 +27,8 @@ def guest(tmp_path_factory):
 def interrupted(guest, part, again):
     """Presses Ctrl-C on the program's terminal once it waits, and `again` until it ends. Gives its status and output."""
     terminal, theirs = pty.openpty()
-    command = ["setsid", "--ctty", REWARP, "run", "--", guest, part]
+    # Tests that run in the background inherit an ignored SIGINT.
+    command = ["env", "--default-signal=INT", "setsid", "--ctty", REWARP, "run", "--", guest, part]
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as program:
         os.close(theirs)
         output, presses = b"", 0

@@ -149,6 +149,7 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
             Passing::Pointee => layout.pointee(function, position, pointee),
             _ => (layout.unit.size_of(ty), layout.unit.align_of(ty)),
         };
+        rewarp_ir::limits::ALIGNMENT.check(align.into())?;
         // PTX has no empty parameter.
         let size = size.max(1);
         let kind = match ty.shape() {
@@ -162,7 +163,6 @@ fn entry<'m>(layout: Layout<'m>, function: Node<'m>, options: &ReadOptions) -> R
             Shape::Int(..=64) | Shape::Handle => ParameterKind::Integer,
             Shape::Float | Shape::Double => ParameterKind::Float,
             Shape::Pointer(_) if size == layout.unit.pointer_bytes(0).into() => ParameterKind::Pointer,
-
             _ => ParameterKind::Bytes,
         };
         let offset = end.next_multiple_of(align.into());

@@ -160,7 +160,10 @@ impl<'m> Layout<'m> {
     pub fn pointee(self, function: Node<'m>, position: usize, ty: Option<Ty<'m>>) -> (u64, u32) {
         let stated = |name| function.attribute(Place::Parameter(position), name);
         let size = ty.map(|ty| self.unit.size_of(ty)).or(stated("dereferenceable")).unwrap_or(0);
-        (size, stated("align").map(|align| align as u32).or(ty.map(|ty| self.unit.align_of(ty))).unwrap_or(1))
+        (
+            size,
+            stated("align").map(|align| align.min(1 << 31) as u32).or(ty.map(|ty| self.unit.align_of(ty))).unwrap_or(1),
+        )
     }
 }
 

@@ -37,6 +37,11 @@ fn an_allocation_shows_the_chain_of_calls() {
 }
 
 #[test]
+fn a_parameter_has_a_limit_on_its_alignment() {
+    assert_refused("define void @test(ptr byval(i32) align 4294967296 %p) { ret void }", &["bytes of alignment"]);
+}
+
+#[test]
 fn what_a_device_lacks_is_named() {
     assert_refused(&in_kernel(r#"%t = call i64 asm "rdtsc", "={ax}"()"#), &["inline assembly `rdtsc`", "in `test`"]);
     assert_refused(&in_kernel("%t = call i64 @llvm.x86.rdtsc()"), &["llvm.x86.rdtsc"]);
