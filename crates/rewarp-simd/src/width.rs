@@ -106,10 +106,10 @@ fn choose_group(body: &Body, target: Target, effort: Effort, budget: usize) -> G
     });
     // Spills cost less than waiting for memory or for long chains, unless a ragged loop's masks need registers too.
     let registers = if is_chain && (deepest == 0 || ragged == 0 || reads_arrays) { 2 * registers } else { registers };
-    let restarts = piece(body, &flow, Group { parts: 2 * group.parts, ..group }).is_some();
+    let restarts = forks && piece(body, &flow, Group { parts: 2 * group.parts, ..group }).is_some();
     let most_parts = match () {
         // A masked version for all parts takes long to compile.
-        () if forks && restarts => (WARP_SIZE / group.lanes).min(4),
+        () if restarts => (WARP_SIZE / group.lanes).min(4),
         () if forks => 2,
         () if deepest > 0 && is_chain && ragged == 0 => 8,
         () => 4,
@@ -150,7 +150,7 @@ pub fn code_size(body: &Body, flow: &Flow) -> usize {
     func.instructions().map(of_inst).chain(flow.order.iter().map(of_block)).sum()
 }
 
-fn parts_ways(body: &Body, flow: &Flow, block: Block) -> bool {
+pub fn parts_ways(body: &Body, flow: &Flow, block: Block) -> bool {
     body.func.blocks[block].terminator.operands().iter().any(|&condition| !flow.shape(condition).is_uniform())
 }
 

@@ -36,7 +36,7 @@ use crate::flow::{Flow, Level};
 use crate::frame::{Frame, host_access};
 use crate::shape::Group;
 use crate::suspend::LOCKSTEP;
-use crate::width::code_size;
+use crate::width::{code_size, parts_ways};
 
 /// Larger segments get only the masked version, to bound the time that LLVM takes.
 const LARGEST_VERSIONED: usize = 6000;
@@ -140,12 +140,8 @@ pub fn widen(b: &mut Builder, body: &mut Body, context: Context, threads: Thread
 
         if guards::test_guards_early(&mut body.func, &flow) { analyse(body, Level::Full(group)) } else { flow }
     });
-    let source = &body.func;
-    let agrees = |flow: &Flow, block: Block| {
-        source.blocks[block].terminator.operands().iter().all(|&it| flow.shape(it).is_uniform())
-    };
     let only_wraps_leave = threads.words.is_none()
-        && full.as_ref().is_some_and(|flow| flow.order.iter().all(|&block| agrees(flow, block)));
+        && full.as_ref().is_some_and(|flow| flow.order.iter().all(|&block| !parts_ways(body, flow, block)));
     let piece = full.as_ref().and_then(|flow| piece(body, flow, group));
     let restart = piece.map(|_| b.func.add_block());
     let (first, words) = (threads.first, threads.words.clone());

@@ -13,7 +13,7 @@ use crate::flow::Flow;
 use crate::frame::OWN_SLOT;
 use crate::shape::{Group, low_mask};
 use crate::suspend::LOCKSTEP;
-use crate::width::needs_whole_warps;
+use crate::width::{needs_whole_warps, parts_ways};
 
 /// The most that threads may have done on their way to a place.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +86,7 @@ pub fn piece(body: &Body, flow: &Flow, group: Group) -> Option<Group> {
             progress = progress.max(progress_of(data.op, stores_unseen));
         }
         let ends = |next: Block| func.blocks[next].insts.is_empty() && func.blocks[next].terminator == Terminator::Exit;
-        let agrees = func.blocks[block].terminator.operands().iter().all(|&it| flow.shape(it).is_uniform());
+        let agrees = !parts_ways(body, flow, block);
         let is_guard = progress == Progress::Arithmetic && func.successors(block).any(ends);
         let is_edge = |&condition: &Value| {
             let stays = func.successors(block).all(|next| flow.loops.depth(next) >= flow.loops.depth(block));
